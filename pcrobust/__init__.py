@@ -1,0 +1,58 @@
+"""Adversarial robustness for 3D point cloud classifiers."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from pcrobust.api import Evaluation as Evaluation
+    from pcrobust.api import evaluate as evaluate
+    from pcrobust.api import load_model as load_model
+    from pcrobust.api import run as run
+    from pcrobust.clouds import Clouds as Clouds
+    from pcrobust.errors import EvaluationError as EvaluationError
+    from pcrobust.errors import InputError as InputError
+    from pcrobust.errors import PcrobustError as PcrobustError
+    from pcrobust.nn.classifier import Classifier as Classifier
+    from pcrobust.nn.losses import margin as margin
+    from pcrobust.nn.preprocess import preprocess as preprocess
+    from pcrobust.nn.wrap import wrap as wrap
+    from pcrobust.plugins.contracts import Attack as Attack
+    from pcrobust.plugins.contracts import Dataset as Dataset
+    from pcrobust.plugins.contracts import Defense as Defense
+    from pcrobust.plugins.contracts import Model as Model
+    from pcrobust.plugins.contracts import Network as Network
+    from pcrobust.plugins.hooks import hookimpl as hookimpl
+    from pcrobust.randomness import CloudRandom as CloudRandom
+    from pcrobust.running.results import Results as Results
+    from pcrobust.running.results import load_results as load_results
+    from pcrobust.samples import Samples as Samples
+    from pcrobust.threat import Threat as Threat
+
+# Names load on first use, so that importing the package does not import torch.
+_MODULES = {
+    "api": ("Evaluation", "evaluate", "load_model", "run"),
+    "clouds": ("Clouds",),
+    "errors": ("EvaluationError", "InputError", "PcrobustError"),
+    "nn.classifier": ("Classifier",),
+    "nn.losses": ("margin",),
+    "nn.preprocess": ("preprocess",),
+    "nn.wrap": ("wrap",),
+    "plugins.contracts": ("Attack", "Dataset", "Defense", "Model", "Network"),
+    "plugins.hooks": ("hookimpl",),
+    "randomness": ("CloudRandom",),
+    "running.results": ("Results", "load_results"),
+    "samples": ("Samples",),
+    "threat": ("Threat",),
+}
+_HOMES = {name: module for module, names in _MODULES.items() for name in names}
+__all__ = sorted(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'pcrobust' has no attribute {name!r}")
+    return getattr(import_module(f"pcrobust.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

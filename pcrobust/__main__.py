@@ -1,0 +1,3 @@
+from pcrobust.cli.main import main
+
+main(prog_name="pcrobust")

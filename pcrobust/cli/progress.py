@@ -1,0 +1,45 @@
+"""Progress with time left: a bar on a terminal, an occasional line in a log."""
+
+import math
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from datetime import timedelta
+
+from rich.console import Console
+from rich.progress import Progress, TimeElapsedColumn
+
+_SECONDS_BETWEEN_LINES = 20
+
+
+@contextmanager
+def showing(activity: str, total: float) -> Iterator[Callable[[float], None]]:
+    """Gives the function to call with each amount of finished work."""
+    console = Console(stderr=True)
+    bar = Progress(
+        *Progress.get_default_columns(),
+        "left,",
+        TimeElapsedColumn(),
+        "elapsed",
+        console=console,
+        transient=True,
+        disable=not (console.is_terminal and total),
+        redirect_stdout=Console().is_terminal,
+        speed_estimate_period=math.inf,
+    )
+    task = bar.add_task(activity, total=total)
+    bar.advance(task, 0)  # an estimate needs two samples
+    last_line = -math.inf
+
+    def advance(amount: float) -> None:
+        nonlocal last_line
+        bar.advance(task, amount)
+        state = bar.tasks[0]
+        if bar.disable and state.time_remaining and time.monotonic() - last_line > _SECONDS_BETWEEN_LINES:
+            last_line = time.monotonic()
+            console.out(
+                f"{activity}: {state.percentage:.0f}%, {timedelta(seconds=state.time_remaining)} left"
+            )
+
+    with bar:
+        yield advance

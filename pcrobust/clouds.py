@@ -1,0 +1,116 @@
+"""The batch type that models, attacks and defenses exchange."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.utils.rnn import pad_sequence
+
+from pcrobust.errors import InputError
+
+
+def take_rows(values: Tensor, rows: Tensor) -> Tensor:
+    """Pick `rows` (B, K) from each cloud's `values` (B, N, C)."""
+    return values.gather(1, rows[..., None].expand(-1, -1, values.shape[-1]))
+
+
+@dataclass(frozen=True)
+class Clouds:
+    """B clouds padded to N rows. Cloud b is `xyz[b, :lengths[b]]`; later rows mean nothing."""
+
+    xyz: Tensor  # (B, N, 3)
+    lengths: Tensor  # (B,)
+    ids: tuple[str, ...]
+    extra: Tensor | None = None  # (B, N, C), such as normals: carried along, never attacked
+
+    @classmethod
+    def from_tensor(cls, points: Tensor, ids: Sequence[str] | None = None) -> Self:
+        """A batch of equal sizes from (B, N, 3 + C)."""
+        if points.ndim != 3 or points.shape[-1] < 3:
+            raise InputError(f"clouds must have shape (batch, points, 3), not {tuple(points.shape)}")
+        count, size, channels = points.shape
+        lengths = torch.full((count,), size, device=points.device)
+        names = tuple(map(str, range(count)) if ids is None else ids)
+        return cls(points[..., :3], lengths, names, points[..., 3:] if channels > 3 else None)
+
+    @classmethod
+    def from_arrays(
+        cls,
+        arrays: Sequence[np.ndarray],
+        ids: Sequence[str] | None = None,
+        device: torch.device | str = "cpu",
+    ) -> Self:
+        """A float32 batch from one (n, 3 + C) array per cloud."""
+        rows = [torch.from_numpy(np.array(array, dtype=np.float32)) for array in arrays]
+        batch = cls.from_tensor(pad_sequence(rows, batch_first=True).to(device), ids)
+        return replace(batch, lengths=torch.tensor([len(row) for row in rows], device=device))
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    @property
+    def mask(self) -> Tensor:
+        """(B, N): true for real points, false for padding."""
+        return torch.arange(self.xyz.shape[1], device=self.xyz.device) < self.lengths[:, None]
+
+    @property
+    def points(self) -> Tensor:
+        """(B, N, 3 + C): coordinates, then extra channels."""
+        return self.xyz if self.extra is None else torch.cat([self.xyz, self.extra], -1)
+
+    def filled(self) -> Tensor:
+        """`points` with padding replaced by each cloud's first point, which changes no maximum."""
+        points = self.points
+        return torch.where(self.mask[..., None], points, points[:, :1])
+
+    def to_arrays(self) -> list[np.ndarray]:
+        points = self.points.detach().cpu().numpy()
+        return [cloud[:length] for cloud, length in zip(points, self.lengths.tolist(), strict=True)]
+
+    def with_xyz(self, xyz: Tensor) -> Self:
+        """The same clouds with their points moved."""
+        if xyz.shape != self.xyz.shape:
+            raise ValueError(
+                f"with_xyz needs shape {tuple(self.xyz.shape)}, not {tuple(xyz.shape)}; "
+                "use append or keep to change the number of points"
+            )
+        return replace(self, xyz=xyz)
+
+    def select(self, indices: Sequence[int]) -> Self:
+        """Some of the clouds, in the given order."""
+        index = list(indices)
+        extra = None if self.extra is None else self.extra[index]
+        return type(self)(self.xyz[index], self.lengths[index], tuple(self.ids[i] for i in index), extra)
+
+    def keep(self, kept: Tensor) -> Self:
+        """Only the points where `kept` (B, N) is true, in their order."""
+        return self._packed(self.xyz, self.extra, kept & self.mask)
+
+    def append(self, xyz: Tensor, present: Tensor | None = None) -> Self:
+        """Add the points `xyz` (B, K, 3), or those of them where `present` (B, K) is true."""
+        if present is None:
+            present = torch.ones(xyz.shape[:2], dtype=torch.bool, device=xyz.device)
+        extra = None
+        if self.extra is not None:
+            distances = torch.cdist(xyz.detach(), self.xyz.detach())
+            nearest = distances.masked_fill(~self.mask[:, None], torch.inf).argmin(-1)
+            extra = torch.cat([self.extra, take_rows(self.extra, nearest)], 1)
+        return self._packed(torch.cat([self.xyz, xyz], 1), extra, torch.cat([self.mask, present], 1))
+
+    def _packed(self, xyz: Tensor, extra: Tensor | None, kept: Tensor) -> Self:
+        rows, _ = true_rows(kept)
+        extra = None if extra is None else take_rows(extra, rows)
+        return type(self)(take_rows(xyz, rows), kept.sum(1), self.ids, extra)
+
+
+def true_rows(mask: Tensor) -> tuple[Tensor, Tensor]:
+    """Each cloud's true positions in order, (B, K), and which of the K slots hold one.
+
+    Spare slots hold distinct false positions, so the rows are safe to scatter to. K is at least 1.
+    """
+    width = max(1, int(mask.sum(1).max()))
+    rows = torch.argsort(~mask, dim=1, stable=True)[:, :width]
+    return rows, mask.gather(1, rows)

@@ -1,0 +1,1 @@
+"""Geometry that the referee and plugins share."""

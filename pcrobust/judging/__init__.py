@@ -1,0 +1,1 @@
+"""The referee, and every figure derived from its records."""

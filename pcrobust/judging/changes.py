@@ -1,0 +1,78 @@
+"""What an attack did to one cloud, measured from its output alone."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.spatial import KDTree
+
+from pcrobust.errors import EvaluationError
+from pcrobust.geometry.frame import centre_and_radius
+from pcrobust.geometry.matching import keeps_order, match_rows
+from pcrobust.threat import Threat
+
+# An attack that works in float32 cannot land on its radius more exactly than this.
+_RADIUS_TOLERANCE = 2e-6
+
+
+@dataclass(frozen=True)
+class Change:
+    """Distances are fractions of the clean cloud's radius."""
+
+    added: int
+    removed: int
+    points: int
+    chamfer_sq: float
+    hausdorff_sq: float
+    displacement: float  # the longest move; for an added point, its distance from the clean cloud
+    within_threat: bool
+
+
+def measure_change(clean: np.ndarray, changed: np.ndarray, threat: Threat, keeps_limits: bool) -> Change:
+    """Raises `EvaluationError` if the output is invalid: neither a success nor evidence of robustness."""
+    if not np.isfinite(changed).all():
+        raise EvaluationError("it has NaN or infinite values")
+    if not len(changed):
+        raise EvaluationError("it has no points")
+    matches = match_rows(clean, changed)
+    arrived = changed[matches < 0, :3]
+    left = np.delete(clean[:, :3], matches[matches >= 0], axis=0)
+    _check_mode(threat, len(arrived), len(left))
+    if not keeps_order(clean, changed):
+        raise EvaluationError("the points that it kept are out of order")
+
+    _, radius = centre_and_radius(clean)
+    outward, inward = _distances(arrived, clean) / radius, _distances(left, changed) / radius
+    hausdorff = max(outward.max(initial=0), inward.max(initial=0))
+    displacement = outward.max(initial=0)
+    if threat.mode == "move":
+        displacement = np.linalg.norm(changed[:, :3].astype(np.float64) - clean[:, :3], axis=1).max() / radius
+
+    points = max(len(arrived), len(left))
+    reach = hausdorff if threat.bound == "hausdorff" else displacement
+    rounding = _RADIUS_TOLERANCE + np.finfo(clean.dtype).eps * np.abs(clean[:, :3]).max() / radius
+    within = points <= (threat.points or math.inf) and reach <= (threat.radius or math.inf) + rounding
+    if keeps_limits and not within:
+        raise EvaluationError(
+            f"it changes {points} points, with {threat.bound} {reach:.6g}, beyond the threat ({threat.label})"
+        )
+    return Change(
+        added=len(arrived),
+        removed=len(left),
+        points=points,
+        chamfer_sq=float(max(np.square(outward).sum() / len(changed), np.square(inward).sum() / len(clean))),
+        hausdorff_sq=float(hausdorff**2),
+        displacement=float(displacement),
+        within_threat=bool(within),
+    )
+
+
+def _check_mode(threat: Threat, added: int, removed: int) -> None:
+    if not {"move": added == removed, "add": removed == 0, "drop": added == 0}[threat.mode]:
+        raise EvaluationError(
+            f"it adds {added} points and removes {removed}, which {threat.mode} mode forbids"
+        )
+
+
+def _distances(points: np.ndarray, cloud: np.ndarray) -> np.ndarray:
+    return KDTree(cloud[:, :3]).query(points)[0] if len(points) else np.zeros(0)

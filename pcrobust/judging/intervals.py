@@ -1,0 +1,23 @@
+"""95% confidence intervals."""
+
+import math
+from statistics import NormalDist
+
+import numpy as np
+from scipy.special import bdtr
+
+_TAIL = 0.025
+_Z = NormalDist().inv_cdf(1 - _TAIL)
+
+
+def wilson_interval(hits: int, total: int) -> tuple[float, float]:
+    centre = (hits + _Z**2 / 2) / (total + _Z**2)
+    half = _Z * math.sqrt(hits * (total - hits) / total + _Z**2 / 4) / (total + _Z**2)
+    return 0.0 if hits == 0 else centre - half, 1.0 if hits == total else centre + half
+
+
+def median_interval(values: np.ndarray) -> tuple[float, float]:
+    """From order statistics, so infinite values are welcome. Fewer than 6 values bound nothing."""
+    ordered = np.sort(values)
+    rank = int((bdtr(np.arange(len(values)), len(values), 0.5) <= _TAIL).sum())
+    return (float(ordered[rank - 1]), float(ordered[-rank])) if rank else (0.0, math.inf)

@@ -1,0 +1,1 @@
+"""The plugin contracts, their hooks and the registry."""

@@ -1,0 +1,75 @@
+"""Finds plugins by name and configures them from what a user wrote."""
+
+import inspect
+from collections.abc import Iterable, Mapping
+from importlib.metadata import entry_points
+from pathlib import Path
+from typing import Any, TypeVar
+
+import pluggy
+
+from pcrobust.errors import InputError, unknown
+from pcrobust.plugins import hooks
+from pcrobust.plugins.contracts import Attack, Dataset, Defense, Model, Plugin
+
+P = TypeVar("P", bound=Plugin)
+
+KINDS: dict[str, type[Plugin]] = {
+    "attacks": Attack,
+    "defenses": Defense,
+    "models": Model,
+    "datasets": Dataset,
+}
+
+
+class Registry:
+    """The installed plugins, and those of `modules`: any objects with `hookimpl` functions."""
+
+    def __init__(self, modules: Iterable[object] = ()) -> None:
+        self._classes: dict[type[Plugin], dict[str, type[Any]]] = {kind: {} for kind in KINDS.values()}
+        self.providers: dict[type[Plugin], str] = {}
+        for entry in entry_points(group=hooks.PROJECT):
+            self._register(entry.dist.name if entry.dist else entry.name, entry.load)
+        for module in modules:
+            self._register(getattr(module, "__name__", type(module).__name__), lambda: module)  # noqa: B023
+
+    def classes(self, kind: type[P]) -> dict[str, type[P]]:
+        return dict(sorted(self._classes[kind].items()))
+
+    def configure(self, kind: type[P], entry: Any, folder: Path | None = None) -> P:
+        """The plugin for `entry`: a name, a mapping of `name` and parameters, or a plugin object."""
+        if isinstance(entry, kind):
+            return entry
+        what = kind.__name__.lower()
+        params = dict(entry) if isinstance(entry, Mapping) else {"name": entry}
+        name = params.pop("name", None)
+        if not isinstance(name, str):
+            raise InputError(f"each {what} is a name or {{name: ..., parameter: ...}}, not {entry!r:.80}")
+        if name not in self._classes[kind]:
+            raise InputError(unknown(what, name, self._classes[kind]))
+        return self._classes[kind][name].parse(params, f"{what} {name}", folder)
+
+    def _register(self, provider: str, load: Any) -> None:
+        manager = pluggy.PluginManager(hooks.PROJECT)
+        manager.add_hookspecs(hooks)
+        try:
+            manager.register(load(), provider)
+            manager.check_pending()
+            for plural, kind in KINDS.items():
+                for classes in getattr(manager.hook, f"pcrobust_{plural}")():
+                    for plugin in classes:
+                        self._add(kind, plugin, provider)
+        except Exception as error:
+            raise InputError(f"the plugins of {provider} cannot be loaded: {error}") from error
+
+    def _add(self, kind: type[Plugin], plugin: Any, provider: str) -> None:
+        if not (inspect.isclass(plugin) and issubclass(plugin, kind)):
+            raise TypeError(f"{plugin!r} is not a subclass of pcrobust.{kind.__name__}")
+        if not isinstance(getattr(plugin, "name", None), str):
+            raise TypeError(f"{plugin.__name__} has no name")
+        if plugin.__abstractmethods__:
+            raise TypeError(f"{plugin.__name__} does not define {', '.join(plugin.__abstractmethods__)}")
+        if rival := self._classes[kind].get(plugin.name):
+            raise ValueError(f"the name {plugin.name!r} is taken by {self.providers[rival]}")
+        self._classes[kind][plugin.name] = plugin
+        self.providers[plugin] = provider

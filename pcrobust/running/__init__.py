@@ -1,0 +1,1 @@
+"""From a suite to results: the plan, the runner and the store."""

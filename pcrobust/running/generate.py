@@ -1,0 +1,85 @@
+"""Runs an attack on one batch: in the unit frame for the attack, in the user's for the model."""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from pcrobust.clouds import Clouds
+from pcrobust.errors import EvaluationError
+from pcrobust.geometry.frame import centre_and_radius, from_unit_ball, to_unit_ball
+from pcrobust.hashing import derive_seed
+from pcrobust.nn.classifier import Classifier
+from pcrobust.nn.losses import margin
+from pcrobust.plugins.contracts import Attack
+from pcrobust.randomness import CloudRandom, seeded
+from pcrobust.samples import Samples
+from pcrobust.threat import Threat
+
+
+class InUnitFrame(Classifier):
+    """`model`, taking the clouds of `batch` in their unit frames."""
+
+    def __init__(self, model: Classifier, batch: Samples, device: torch.device) -> None:
+        super().__init__()
+        self.model, self.class_names, self.random = model, model.class_names, model.random
+        self._position = {name: index for index, name in enumerate(batch.ids)}
+        frames = np.array([np.append(*centre_and_radius(cloud)) for cloud in batch.points])
+        self._frames = torch.tensor(frames, dtype=torch.float32, device=device)[:, None]
+
+    def forward(self, clouds: Clouds | Tensor) -> Tensor:
+        if not isinstance(clouds, Clouds):
+            raise EvaluationError("an attack must pass Clouds to the model: use model(clouds.with_xyz(xyz))")
+        return self.logits(clouds)
+
+    def logits(self, clouds: Clouds) -> Tensor:
+        return self.model(self._in_user_frame(clouds))
+
+    @property
+    def capabilities(self) -> frozenset[str]:
+        return self.model.capabilities
+
+    def critical_points(self, clouds: Clouds) -> Tensor:
+        return self.model.critical_points(self._in_user_frame(clouds))
+
+    def _in_user_frame(self, clouds: Clouds) -> Clouds:
+        centre, radius = self._frames[[self._position[name] for name in clouds.ids]].split([3, 1], -1)
+        return clouds.with_xyz(centre + radius * clouds.xyz)
+
+
+def generate(
+    attack: Attack, threat: Threat, source: Classifier, batch: Samples, seed: int, device: torch.device
+) -> list[np.ndarray]:
+    """One adversarial cloud per cloud of `batch`, in its frame."""
+    with (
+        seeded(derive_seed("attack", seed, list(batch.ids)), device),
+        torch.inference_mode(False),
+        torch.enable_grad(),
+    ):
+        model = InUnitFrame(source.stand_in(), batch, device)
+        clouds = Clouds.from_arrays([to_unit_ball(cloud) for cloud in batch.points], batch.ids, device)
+        labels = torch.tensor(batch.labels, device=device)
+        if attack.needs_gradients:
+            _check_gradients(model, clouds, labels)
+        output = attack.run(model, clouds, labels, threat, CloudRandom(seed, batch.ids, device))
+    if not isinstance(output, Clouds):
+        raise EvaluationError(f"the attack returned a {type(output).__name__}; return clouds.with_xyz(xyz)")
+    if output.ids != clouds.ids or output.points.shape[-1] != clouds.points.shape[-1]:
+        raise EvaluationError("the attack must return the clouds that it got, in order, with their channels")
+    return [
+        from_unit_ball(after, before) for after, before in zip(output.to_arrays(), batch.points, strict=True)
+    ]
+
+
+def _check_gradients(model: Classifier, clouds: Clouds, labels: Tensor) -> None:
+    """Without gradients the attack would fail, and a weak model would look robust."""
+    xyz = clouds.xyz.clone().requires_grad_()
+    margins = margin(model(clouds.with_xyz(xyz)), labels)
+    gradient = torch.zeros_like(xyz)
+    if margins.requires_grad:
+        (gradient,) = torch.autograd.grad(margins.sum(), xyz, materialize_grads=True)
+    useless = (gradient == 0).flatten(1).all(1) | ~gradient.isfinite().flatten(1).all(1)
+    if useless.any():
+        raise EvaluationError(
+            f"the model's gradient for cloud {clouds.ids[useless.int().argmax()]} is zero or not finite, so "
+            "a gradient attack says nothing about it; does it round or detach its input, or use no_grad?"
+        )

@@ -1,0 +1,89 @@
+"""One run of a suite, from its file to its results. The command line and `pcrobust.run` both use it."""
+
+import traceback
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from pcrobust.datasets import choose_data_root
+from pcrobust.devices import choose_device
+from pcrobust.errors import InputError, PcrobustError
+from pcrobust.plugins.registry import Registry
+from pcrobust.running.plan import Plan, Planner
+from pcrobust.running.results import RESULTS_NAME, Results, earlier_results, save_results
+from pcrobust.running.rows import check_requirements, finished_row, unfinished_row
+from pcrobust.running.runner import Runner
+from pcrobust.running.store import Store
+from pcrobust.running.subjects import Subjects
+from pcrobust.suites.suite import find_suite, load_suite
+
+
+class SuiteJob:
+    def __init__(
+        self,
+        suite: Path | str,
+        out: Path | str | None = None,
+        limit: int | None = None,
+        only: Sequence[str] = (),
+        data_root: Path | str | None = None,
+        device: str | None = None,
+        plugins: Iterable[object] = (),
+    ) -> None:
+        if limit is not None and limit < 1:
+            raise InputError(f"the limit must be at least 1, not {limit}")
+        path = find_suite(suite)
+        whole = load_suite(path, Registry(plugins))
+        self._suite, self._limit, self._data_root = whole.only(only), limit, choose_data_root(data_root)
+        self._untouched = [e.name for e in whole.experiments if only and e.name not in only]
+        self.device = choose_device(device)
+        self.out = Path(out or Path("results", path.stem))
+        self.store = Store(self.out)
+        earlier_results(self.out)  # a file that cannot be kept must stop the run now, not at its end
+
+    @contextmanager
+    def planned(self, install: bool = True) -> Iterator[Plan]:
+        """Load and check everything. Without `install`, absent datasets are not fetched."""
+        with Subjects(self.device) as subjects:
+            yield Planner(self._suite, subjects, self._data_root, self._limit, install).plan()
+
+    def run(self, plan: Plan, advance: Callable[[float], None] | None = None) -> Results:
+        runner = Runner(self.store, self.device, advance)
+        rows, outcomes = [], {}
+        with self._locked():
+            for cell in plan.cells:
+                if cell.skipped:
+                    rows.append(unfinished_row(cell, "skipped", cell.skipped))
+                    continue
+                try:
+                    outcomes[cell.id] = runner.run(cell)
+                    rows.append(finished_row(cell, outcomes[cell.id]))
+                except Exception as error:  # one broken plugin must not stop the other cells
+                    rows.append(unfinished_row(cell, "failed", _explain(error)))
+            results = Results(self.out / RESULTS_NAME, rows, list(check_requirements(plan, outcomes)))
+            return save_results(results, self._untouched)
+
+    @contextmanager
+    def _locked(self) -> Iterator[None]:
+        lock = FileLock(self.out / ".lock", blocking=False)
+        try:
+            self.out.mkdir(parents=True, exist_ok=True)
+            lock.acquire()
+        except Timeout:
+            raise InputError(
+                f"another run is using {self.out}; wait for it, or choose another folder"
+            ) from None
+        except OSError as error:
+            raise InputError(f"cannot write to {self.out}: {error.strerror}") from None
+        try:
+            yield
+        finally:
+            lock.release()
+
+
+def _explain(error: Exception) -> str:
+    if isinstance(error, PcrobustError):
+        return str(error)
+    frame = traceback.extract_tb(error.__traceback__)[-1]
+    return f"{type(error).__name__}: {error} ({Path(frame.filename).name}, line {frame.lineno})"

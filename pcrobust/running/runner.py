@@ -1,0 +1,132 @@
+"""The two stored stages, generate and judge, shard by shard."""
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+import torch
+
+from pcrobust.batching import batches
+from pcrobust.devices import describe_device
+from pcrobust.hashing import digest, digest_arrays
+from pcrobust.judging.predictions import predict
+from pcrobust.judging.referee import REFEREE_VERSION, Records, joined, measure_changes, verdicts
+from pcrobust.running.cells import Cell
+from pcrobust.running.generate import generate
+from pcrobust.running.store import Entry, Store, entry_name
+from pcrobust.running.subjects import Subject
+from pcrobust.samples import Samples
+
+
+@dataclass
+class Outcome:
+    """What one cell produced."""
+
+    records: Records = field(default_factory=dict)
+    undefended: Records | None = None  # the same clouds, judged without the defense
+    record_files: list[str] = field(default_factory=list)
+    cloud_files: dict[str, dict[str, Any]] = field(default_factory=dict)  # with their notes
+
+
+class Runner:
+    """`advance` hears how many clouds have been attacked since its last call."""
+
+    def __init__(
+        self, store: Store, device: torch.device, advance: Callable[[float], None] | None = None
+    ) -> None:
+        self._store, self._device = store, device
+        self._advance = advance or (lambda clouds: None)
+
+    def run(self, cell: Cell) -> Outcome:
+        assert cell.setting
+        outcome, parts = Outcome(), []
+        for shard in cell.setting.shards:
+            generated = self._generated(cell, shard)
+            adversarial = _adversarial(shard, generated)
+            name, records = self._judged(cell, shard, adversarial)
+            parts.append(records)
+            outcome.record_files.append(name)
+            outcome.cloud_files |= {name: entry.notes for name, entry in generated.items()}
+        outcome.records = joined(parts)
+        if cell.setting.defended and not cell.adaptive:
+            bare = replace(cell.setting, judge=cell.setting.model)
+            outcome.undefended = self.run(replace(cell, setting=bare)).records
+        return outcome
+
+    def adversarial(self, cell: Cell) -> list[np.ndarray]:
+        assert cell.setting
+        return [
+            cloud
+            for shard in cell.setting.shards
+            for cloud in _adversarial(shard, self._generated(cell, shard))
+        ]
+
+    def _clean_predictions(self, subject: Subject, shard: Samples, seed: int) -> np.ndarray:
+        name = entry_name("judge", digest(REFEREE_VERSION, shard.digest, subject.key, seed))
+        entry = self._store.fetch(name, lambda: Entry({"prediction": self._predict(subject, shard, seed)}))
+        return entry.arrays["prediction"]
+
+    def _predict(self, subject: Subject, clouds: Samples, seed: int) -> np.ndarray:
+        return predict(subject.classifier, clouds.points, clouds.ids, self._device, seed, subject.votes)
+
+    def _generated(self, cell: Cell, shard: Samples) -> dict[str, Entry]:
+        assert cell.setting
+        source_right = self._clean_predictions(cell.source, shard, cell.seed) == shard.labels
+        judge_right = self._clean_predictions(cell.setting.judge, shard, cell.seed) == shard.labels
+        # Clouds that the source gets wrong are an entry of their own, made only if a judge needs them:
+        # adding a defense then leaves the main entry valid.
+        wanted = {True: source_right.any(), False: (judge_right & ~source_right).any()}
+        entries = {}
+        for right in (right for right, needed in wanted.items() if needed):
+            name, clouds = (
+                cell.generated_name(shard, right),
+                shard.select(np.flatnonzero(source_right == right)),
+            )
+            weight = len(shard) / len(clouds) if right else 0
+            entries[name] = self._store.fetch(name, lambda: self._attack(cell, clouds, weight))  # noqa: B023
+        return entries
+
+    def _attack(self, cell: Cell, clouds: Samples, progress_per_cloud: float) -> Entry:
+        attack, threat, source = cell.attack.plugin, cell.attack.threat, cell.source.classifier
+        started, most_points = time.perf_counter(), source.batch_points(self._device)
+        outputs: dict[str, np.ndarray] = {}
+        for indices in batches(clouds.points, most_points):
+            batch = clouds.select(indices)
+            adversarial = generate(attack, threat, source, batch, cell.seed, self._device)
+            measure_changes(batch, adversarial, threat, attack.keeps_limits)  # invalid output is never stored
+            outputs |= zip(batch.ids, adversarial, strict=True)
+            self._advance(len(batch) * progress_per_cloud)
+        runtime = {
+            "device": describe_device(self._device),
+            "threads": torch.get_num_threads(),
+            "batch_points": most_points,
+            "torch": str(torch.__version__),
+        }
+        return Entry.of_clouds(outputs, {"runtime": runtime, "seconds": time.perf_counter() - started})
+
+    def _judged(self, cell: Cell, shard: Samples, adversarial: list[np.ndarray]) -> tuple[str, Records]:
+        assert cell.setting
+        judge, threat, keeps_limits = cell.setting.judge, cell.attack.threat, cell.attack.plugin.keeps_limits
+
+        def compute() -> Entry:
+            changes = measure_changes(shard, adversarial, threat, keeps_limits)
+            prediction = self._predict(judge, replace(shard, points=adversarial), cell.seed)
+            return Entry(
+                verdicts(shard, self._clean_predictions(judge, shard, cell.seed), prediction, changes)
+            )
+
+        output = digest_arrays(adversarial)
+        key = digest(REFEREE_VERSION, shard.digest, output, judge.key, threat.model_dump(), cell.seed)
+        name = entry_name("judge", key)
+        return name, self._store.fetch(name, compute).arrays
+
+
+def _adversarial(shard: Samples, generated: dict[str, Entry]) -> list[np.ndarray]:
+    """One cloud per clean one; the clean one itself where none was generated."""
+    found = {name: cloud for entry in generated.values() for name, cloud in entry.clouds().items()}
+    return [
+        found.get(name, clean).astype(clean.dtype)
+        for name, clean in zip(shard.ids, shard.points, strict=True)
+    ]

@@ -1,0 +1,90 @@
+"""Finished work, one file per stage and shard, named by a hash of everything that it depends on."""
+
+import json
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Self
+
+import h5py
+import numpy as np
+
+from pcrobust.errors import InputError
+from pcrobust.files import replacing
+
+STORE_FORMAT = 1
+
+
+@dataclass(frozen=True)
+class Entry:
+    arrays: dict[str, np.ndarray]
+    notes: dict[str, Any] = field(default_factory=dict)
+
+    @classmethod
+    def of_clouds(cls, clouds: dict[str, np.ndarray], notes: dict[str, Any]) -> Self:
+        arrays = {
+            "id": np.array(list(clouds), dtype=object),
+            "lengths": np.array([len(cloud) for cloud in clouds.values()]),
+            "points": np.concatenate(list(clouds.values())),
+        }
+        return cls(arrays, notes)
+
+    def clouds(self) -> dict[str, np.ndarray]:
+        parts = np.split(self.arrays["points"], self.arrays["lengths"].cumsum()[:-1])
+        return dict(zip(self.arrays["id"], parts, strict=True))
+
+
+def entry_name(stage: str, key: str) -> str:
+    """A path relative to the output folder."""
+    return f"store/{stage}/{key[:32]}.h5"
+
+
+class Store:
+    """Keeps entries under `folder`, or in memory if there is none."""
+
+    def __init__(self, folder: Path | None = None) -> None:
+        self._folder = folder
+        self._memory: dict[str, Entry] = {}
+
+    def has(self, name: str) -> bool:
+        return name in self._memory if self._folder is None else (self._folder / name).exists()
+
+    def fetch(self, name: str, compute: Callable[[], Entry]) -> Entry:
+        """The stored entry. One that is absent or damaged is computed and stored."""
+        if self._folder is None:
+            if name not in self._memory:
+                self._memory[name] = compute()
+            return self._memory[name]
+        try:
+            return read_entry(self._folder / name)
+        except OSError:
+            pass
+        entry = compute()
+        _write_entry(self._folder / name, entry)
+        return entry
+
+
+def read_entry(path: Path) -> Entry:
+    """Raises OSError if the file is absent or damaged."""
+    try:
+        with h5py.File(path, "r", locking=False) as file:
+            version, notes = file.attrs["format"], json.loads(file.attrs["notes"])
+            arrays = {
+                name: (data.asstr() if data.dtype == object else data)[()] for name, data in file.items()
+            }
+    except (KeyError, RuntimeError, ValueError) as error:
+        raise OSError(f"{path} is damaged: {error}") from None
+    if version != STORE_FORMAT:
+        raise InputError(f"{path} has store format {version}; upgrade pcrobust to read it")
+    return Entry(arrays, notes)
+
+
+def _write_entry(path: Path, entry: Entry) -> None:
+    # Version 1.10 of HDF5's own format checksums its metadata; fletcher32 does so for the numbers.
+    with replacing(path) as scratch, h5py.File(scratch, "w", libver="v110", locking=False) as file:
+        file.attrs.update(format=STORE_FORMAT, notes=json.dumps(entry.notes))
+        for name, array in entry.arrays.items():
+            if array.dtype == object:
+                file.create_dataset(name, data=array, dtype=h5py.string_dtype())
+            else:
+                file.create_dataset(name, data=array, fletcher32=True)

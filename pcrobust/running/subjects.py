@@ -1,0 +1,83 @@
+"""Models made ready to be attacked and to judge."""
+
+from collections.abc import Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
+from typing import Self
+
+import torch
+
+from pcrobust.clouds import Clouds
+from pcrobust.hashing import digest, digest_tensors
+from pcrobust.judging.predictions import VOTES, checked_logits, is_random
+from pcrobust.nn.classifier import Classifier
+from pcrobust.nn.wrap import borrowed, wrap
+from pcrobust.plugins.contracts import Defense
+from pcrobust.randomness import seeded
+from pcrobust.samples import Samples
+
+# The most work that an interruption can lose, and the largest batch.
+_SHARD_CLOUDS = {"cpu": 32, "cuda": 512}
+
+
+@dataclass(frozen=True)
+class Subject:
+    """A model, defended or not, that has been tried on one cloud."""
+
+    classifier: Classifier
+    key: str
+    classes: int
+    random: bool
+
+    @classmethod
+    def tried(cls, classifier: Classifier, identity: str, probe: Clouds) -> Self:
+        with torch.no_grad(), seeded(0, probe.xyz.device):
+            classes = checked_logits(classifier, probe).shape[1]
+        key = digest(identity, digest_tensors(classifier.state_dict()))
+        return cls(classifier, key, classes, is_random(classifier, probe))
+
+    @property
+    def votes(self) -> int:
+        return VOTES if self.random else 1
+
+
+@dataclass(frozen=True)
+class Setting:
+    """What the attacks of an experiment are aimed at."""
+
+    shards: Sequence[Samples]
+    model: Subject
+    judge: Subject  # the defended model, or `model` itself
+
+    @property
+    def defended(self) -> bool:
+        return self.judge is not self.model
+
+
+class Subjects(ExitStack):
+    """Holds models on the device, frozen. On exit they are as they came."""
+
+    def __init__(self, device: torch.device) -> None:
+        super().__init__()
+        self.device = device
+        self._known: dict[tuple[Classifier, str, str | None], Subject] = {}
+
+    def setting(self, samples: Samples, classifier: Classifier, identity: str, defense: Defense) -> Setting:
+        probe = Clouds.from_arrays(samples.points[:1], samples.ids[:1], self.device)
+        bare, guarded = (classifier, samples.digest, None), (classifier, samples.digest, defense.identity)
+        if bare not in self._known:
+            self._known[bare] = self._tried(classifier, identity, probe)
+        model = self._known[bare]
+        if guarded not in self._known:
+            with seeded(0, self.device):
+                defended = wrap(defense.defend(classifier))
+            identity = digest(model.key, defense.identity)
+            self._known[guarded] = model if defended is classifier else self._tried(defended, identity, probe)
+        labelled = samples.labelled_for(model.classes, classifier.class_names)
+        size, indices = _SHARD_CLOUDS[self.device.type], range(len(labelled))
+        shards = [labelled.select(indices[start : start + size]) for start in indices[::size]]
+        return Setting(shards, model, self._known[guarded])
+
+    def _tried(self, classifier: Classifier, identity: str, probe: Clouds) -> Subject:
+        self.enter_context(borrowed(classifier, self.device))
+        return Subject.tried(classifier, identity, probe)

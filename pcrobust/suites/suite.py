@@ -1,0 +1,130 @@
+"""A validated suite: every name resolved to a configured plugin."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, Generic, Self, TypeVar
+
+from pcrobust.errors import InputError, unknown
+from pcrobust.files import read_text
+from pcrobust.judging.requirements import Requirements
+from pcrobust.plugins.contracts import Attack, Dataset, Defense, Model, Plugin
+from pcrobust.plugins.registry import Registry
+from pcrobust.suites.reader import MAX_CHARACTERS, parse_yaml
+from pcrobust.suites.schema import ExperimentEntry, SuiteFile
+from pcrobust.threat import Threat
+
+P = TypeVar("P", bound=Plugin)
+
+# A wheel holds the suites inside the package; a checkout holds them beside it.
+_SHIPPED = (Path(__file__).parent / "shipped", Path(__file__).parents[2] / "suites")
+
+
+@dataclass(frozen=True)
+class Choice(Generic[P]):
+    """A configured plugin, labelled as the user wrote it: `minimal(mode=add)`."""
+
+    plugin: P
+    label: str
+
+
+@dataclass(frozen=True)
+class AttackChoice(Choice[Attack]):
+    threat: Threat
+
+
+@dataclass(frozen=True)
+class Experiment:
+    name: str
+    datasets: Sequence[Choice[Dataset]]
+    models: Sequence[Choice[Model]]
+    attacks: Sequence[AttackChoice]
+    defenses: Sequence[Choice[Defense]]
+    adaptive: bool
+    require: Requirements
+
+
+@dataclass(frozen=True)
+class Suite:
+    seed: int
+    experiments: Sequence[Experiment]
+
+    def only(self, names: Sequence[str]) -> Self:
+        """The named experiments, or all if none is named."""
+        known = [experiment.name for experiment in self.experiments]
+        for name in names:
+            if name not in known:
+                raise InputError(unknown("experiment", name, known))
+        return replace(self, experiments=[e for e in self.experiments if e.name in (names or known)])
+
+
+def find_suite(name: Path | str) -> Path:
+    """A suite's file, from its path or from the name of one that ships with pcrobust."""
+    folder = next(folder for folder in _SHIPPED if folder.is_dir())
+    shipped = {path.stem: path for path in sorted(folder.glob("*.yaml"))}
+    if Path(name).is_file():
+        return Path(name)
+    if str(name) in shipped:
+        return shipped[str(name)]
+    raise InputError(f"there is no suite file {name}; the built-in suites are {', '.join(shipped)}")
+
+
+def load_suite(path: Path, registry: Registry) -> Suite:
+    if path.stat().st_size > 4 * MAX_CHARACTERS:
+        raise InputError(f"{path} is too large for a suite: the limit is {MAX_CHARACTERS:,} characters")
+    written = SuiteFile.parse(parse_yaml(read_text(path), path), str(path))
+    experiments = []
+    for entry in written.experiments:
+        try:
+            experiments.append(_resolve(entry, registry, path.parent))
+        except InputError as error:
+            raise InputError(f"{path}: experiment {entry.name}: {error}") from None
+    return Suite(written.seed, experiments)
+
+
+def choose(kind: type[P], entry: Any, registry: Registry, folder: Path | None = None) -> Choice[P]:
+    plugin = registry.configure(kind, entry, folder)
+    return Choice(plugin, _label(plugin, entry))
+
+
+def choose_attack(entry: Any, shared: Threat, registry: Registry, folder: Path | None = None) -> AttackChoice:
+    """An attack entry holds the attack's parameters and, over those of `shared`, its own threat."""
+    own = (
+        {key: entry[key] for key in Threat.model_fields if key in entry} if isinstance(entry, Mapping) else {}
+    )
+    rest = {key: value for key, value in entry.items() if key not in own} if own else entry
+    attack = registry.configure(Attack, rest, folder)
+    threat = Threat.parse(shared.model_dump() | own, f"attack {attack.name}")
+    if threat.mode not in attack.modes:
+        raise InputError(f"attack {attack.name} has no {threat.mode} mode; it has {', '.join(attack.modes)}")
+    return AttackChoice(attack, _label(attack, entry), threat)
+
+
+def _label(plugin: Plugin, entry: Any) -> str:
+    written = entry if isinstance(entry, Mapping) else {}
+    if isinstance(entry, Plugin):
+        written = plugin.model_dump(mode="json", exclude_unset=True)
+    settings = ", ".join(f"{key}={written[key]}" for key in sorted(written) if key not in ("name", "limit"))
+    return f"{plugin.name}({settings})" if settings else plugin.name
+
+
+def _resolve(entry: ExperimentEntry, registry: Registry, folder: Path) -> Experiment:
+    experiment = Experiment(
+        entry.name,
+        [choose(Dataset, item, registry, folder) for item in entry.datasets],
+        [choose(Model, item, registry, folder) for item in entry.models],
+        [choose_attack(item, entry.threat, registry, folder) for item in entry.attacks],
+        [choose(Defense, item, registry, folder) for item in entry.defenses],
+        entry.adaptive,
+        entry.require,
+    )
+    for choices in experiment.datasets, experiment.models, experiment.attacks, experiment.defenses:
+        label, count = Counter(choice.label for choice in choices).most_common(1)[0]
+        if count > 1:
+            raise InputError(f"{label} is listed {count} times")
+    if entry.require.robust_accuracy and any(attack.threat.unbounded for attack in experiment.attacks):
+        raise InputError(
+            "robust_accuracy cannot be required without a limit: set the threat's points or radius"
+        )
+    return experiment

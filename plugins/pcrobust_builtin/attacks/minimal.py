@@ -1,0 +1,141 @@
+"""The minimal attack of Kim, Hua, Nguyen and Yeung (ICCV 2021), as their released code runs it."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import torch
+from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
+from torch import Tensor
+
+from pcrobust import Attack, Classifier, CloudRandom, Clouds, Threat, margin
+from pcrobust.clouds import take_rows, true_rows
+from pcrobust.geometry.distances import set_distances
+from pcrobust.nn.losses import SAFE_MARGIN
+
+START_NOISE = 1e-7
+BOX_PADDING = 0.01
+
+
+@dataclass(frozen=True)
+class Iterate:
+    """The clouds that the current shifts give, and what they cost. Tensors are (B,)."""
+
+    clouds: Clouds
+    distance: Tensor  # the loss's distance term
+    points: Tensor
+    within_threat: Tensor
+
+
+class Minimal(Attack):
+    """Moves or adds as few points as it can, with one learned gate and one offset per point."""
+
+    name = "minimal"
+    modes = ("move", "add")
+    keeps_limits = False
+
+    distance: Literal["hausdorff", "chamfer", "euclidean"] = "hausdorff"
+    """The distance in the loss: squared Hausdorff, squared Chamfer, or the mean length of the shifts."""
+    start: Literal["random", "critical", "all"] = "random"
+    """Which gates start open: a random half, the model's critical points, or all."""
+    sparsity_weight: NonNegativeFloat = 0.15
+    """The cost of one open gate (the paper's lambda 1)."""
+    distance_weight: NonNegativeFloat = 50.0
+    """The weight of the distance (the paper's lambda 2)."""
+    steps: PositiveInt = 250
+    """Adam steps."""
+    learning_rate: PositiveFloat = 0.01
+    """Adam's rate, for gates and offsets alike."""
+    keep: Literal["best", "last"] = "best"
+    """The successful iterate with the lowest loss, or the last iterate, as in the paper."""
+
+    @property
+    def needs(self) -> frozenset[str]:
+        return frozenset({"critical_points"} if self.start == "critical" else ())
+
+    def run(
+        self, model: Classifier, clouds: Clouds, labels: Tensor, threat: Threat, random: CloudRandom
+    ) -> Clouds:
+        gates = self._starting_gates(model, clouds, random).requires_grad_()
+        offsets = (START_NOISE * random.normal(*clouds.xyz.shape[1:]).clamp(-2, 2)).requires_grad_()
+        optimiser = torch.optim.Adam([gates, offsets], lr=self.learning_rate, fused=True)
+        xyz = clouds.filled()[..., :3]
+        low, high = xyz.amin(1, keepdim=True) - BOX_PADDING, xyz.amax(1, keepdim=True) + BOX_PADDING
+        best = BestSoFar(clouds)
+
+        for step in range(self.steps + 1):
+            # The variables are never projected: a gate that passes below 0 stays shut.
+            openings = gates.clamp(0, 1) * clouds.mask
+            shifts = openings[..., None] * offsets.clamp(low, high)
+            iterate = self._iterate(clouds, shifts, openings > 0, threat)
+            margins = margin(model(iterate.clouds), labels)
+            if self.keep == "best":
+                cost = self.sparsity_weight * iterate.points + self.distance_weight * iterate.distance
+                best.offer(shifts, cost, margins < -SAFE_MARGIN, iterate.within_threat)
+            if step < self.steps:
+                loss = margins.relu() + self.sparsity_weight * openings.sum(1)
+                optimiser.zero_grad()
+                (loss + self.distance_weight * iterate.distance).sum().backward()
+                optimiser.step()
+
+        shifts = best.shifts_or(shifts.detach())
+        return _shifted(clouds, shifts, _changes(clouds.xyz, shifts), threat)
+
+    def _starting_gates(self, model: Classifier, clouds: Clouds, random: CloudRandom) -> Tensor:
+        size = clouds.xyz.shape[1]
+        is_open = random.uniform(size) < 0.5
+        if self.start != "random":
+            is_open = model.critical_points(clouds) > 0 if self.start == "critical" else clouds.mask
+        jitter = random.uniform(size)
+        return torch.where(is_open, 1 - 1e-4 * jitter, 1e-5 * jitter)
+
+    def _iterate(self, clouds: Clouds, shifts: Tensor, is_open: Tensor, threat: Threat) -> Iterate:
+        shifted = _shifted(clouds, shifts, is_open, threat)
+        changes = _changes(clouds.xyz, shifts)
+        rows, present = true_rows(changes)
+        sources, moves = take_rows(clouds.xyz, rows), take_rows(shifts, rows)
+        left = sources if threat.mode == "move" else None
+        between = set_distances(clouds, shifted, sources + moves, left, present)
+        lengths = moves.norm(dim=-1) * present
+        distance = {
+            "hausdorff": between.hausdorff_sq,
+            "chamfer": between.chamfer_sq,
+            "euclidean": lengths.sum(1) / clouds.lengths,
+        }[self.distance]
+        by_row = threat.bound == "displacement" and threat.mode == "move"
+        reach = lengths.amax(1) if by_row else between.hausdorff_sq.sqrt()
+        points = changes.sum(1)
+        within = (points <= (threat.points or torch.inf)) & (reach <= (threat.radius or torch.inf))
+        return Iterate(shifted, distance, points, within)
+
+
+class BestSoFar:
+    """Per cloud, the cheapest successful shifts. Those within the threat beat all others."""
+
+    def __init__(self, clouds: Clouds) -> None:
+        self.shifts = torch.zeros_like(clouds.xyz)
+        self.cost = clouds.xyz.new_full((len(clouds),), torch.inf)
+        self.within_threat = torch.zeros_like(self.cost, dtype=torch.bool)
+
+    @torch.no_grad()
+    def offer(self, shifts: Tensor, cost: Tensor, succeeds: Tensor, within_threat: Tensor) -> None:
+        better = succeeds & torch.where(within_threat == self.within_threat, cost < self.cost, within_threat)
+        self.shifts = torch.where(better[:, None, None], shifts, self.shifts)
+        self.cost = torch.where(better, cost, self.cost)
+        self.within_threat = torch.where(better, within_threat, self.within_threat)
+
+    def shifts_or(self, fallback: Tensor) -> Tensor:
+        return torch.where(self.cost.isfinite()[:, None, None], self.shifts, fallback)
+
+
+def _changes(xyz: Tensor, shifts: Tensor) -> Tensor:
+    """(B, N): where a shift survives rounding."""
+    return (xyz + shifts.detach() != xyz).any(-1)
+
+
+def _shifted(clouds: Clouds, shifts: Tensor, chosen: Tensor, threat: Threat) -> Clouds:
+    """The chosen points moved, or moved copies of them added."""
+    moved = torch.where(chosen[..., None], clouds.xyz + shifts, clouds.xyz)
+    if threat.mode == "move":
+        return clouds.with_xyz(moved)
+    rows, present = true_rows(chosen)
+    return clouds.append(take_rows(moved, rows), present)

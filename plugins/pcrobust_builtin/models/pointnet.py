@@ -1,0 +1,109 @@
+"""PointNet (Qi et al., CVPR 2017) in its common PyTorch form."""
+
+from pathlib import Path
+
+import torch
+from torch import Tensor, nn
+
+from pcrobust import Classifier, Clouds, InputError, Network
+from pcrobust.nn.kernels import share_gradient_among_copies
+from pcrobust.nn.layers import Dense, Pointwise, PooledLinear
+from pcrobust.nn.weights import load_tensors
+from pcrobust_builtin.models.pointnet_checkpoints import with_our_names
+
+ORTHOGONALITY_WEIGHT = 0.001
+
+
+class TransformNet(nn.Module):
+    """Predicts one (size, size) matrix per cloud."""
+
+    def __init__(self, inputs: int, size: int) -> None:
+        super().__init__()
+        self.size = size
+        self.points = nn.Sequential(Pointwise(inputs, 64), Pointwise(64, 128))
+        self.pool = PooledLinear(128, 1024)
+        last = nn.Linear(256, size * size)
+        # Starting at the identity, as the original does, trains faster than starting at noise.
+        nn.init.zeros_(last.weight)
+        nn.init.zeros_(last.bias)
+        self.head = nn.Sequential(Dense(1024, 512), Dense(512, 256), last)
+
+    def forward(self, x: Tensor) -> Tensor:
+        change = self.head(self.pool(self.points(x)).relu()).view(-1, self.size, self.size)
+        return change + torch.eye(self.size, dtype=x.dtype, device=x.device)
+
+
+class PointNetClassifier(Classifier):
+    random = False
+    cpu_batch_points = 8192
+
+    def __init__(self, classes: int, feature_transform: bool = True, channels: int = 3) -> None:
+        super().__init__()
+        self.channels = channels
+        self.input_transform = TransformNet(channels, 3)
+        self.first = Pointwise(channels, 64)
+        self.feature_transform = TransformNet(64, 64) if feature_transform else None
+        self.second = Pointwise(64, 128)
+        self.pool = PooledLinear(128, 1024)
+        self.head = nn.Sequential(Dense(1024, 512), Dense(512, 256, dropout=0.3), nn.Linear(256, classes))
+
+    def logits(self, clouds: Clouds) -> Tensor:
+        features, _ = self._point_features(clouds)
+        return self.head(self.pool(features))
+
+    def logits_and_penalty(self, clouds: Clouds) -> tuple[Tensor, Tensor]:
+        features, matrix = self._point_features(clouds)
+        logits = self.head(self.pool(features))
+        if matrix is None:
+            return logits, logits.new_zeros(())
+        deviation = matrix @ matrix.mT - torch.eye(64, device=matrix.device)
+        return logits, ORTHOGONALITY_WEIGHT * torch.linalg.matrix_norm(deviation).mean()
+
+    @property
+    def capabilities(self) -> frozenset[str]:
+        return frozenset({"critical_points"})
+
+    @torch.no_grad()
+    def critical_points(self, clouds: Clouds) -> Tensor:
+        winners = self.pool.winners(self._point_features(clouds)[0])
+        winners = winners.where(winners < clouds.lengths[:, None], 0)  # padding stands for the first point
+        return winners.new_zeros(clouds.mask.shape).scatter_add(1, winners, torch.ones_like(winners))
+
+    def _point_features(self, clouds: Clouds) -> tuple[Tensor, Tensor | None]:
+        """What the final pool sees, and the feature transform."""
+        x = clouds.filled()
+        if x.shape[-1] < self.channels:
+            raise InputError(
+                f"these PointNet weights take {self.channels} values per point, not {x.shape[-1]}"
+            )
+        x = share_gradient_among_copies(x[..., : self.channels].to(self.first.linear.weight.dtype))
+        x = self.first(torch.cat([x[..., :3] @ self.input_transform(x), x[..., 3:]], -1))
+        if self.feature_transform is None:
+            return self.second(x), None
+        matrix = self.feature_transform(x)
+        return self.second(x @ matrix), matrix
+
+
+class PointNet(Network):
+    """PointNet with input and feature transforms. Reads yanx27, fxia22 and IF-Defense checkpoints."""
+
+    name = "pointnet"
+    shipped_weights = Path(__file__).parent / "weights" / "pointnet.safetensors"
+
+    feature_transform: bool | None = None
+    """Whether there is a 64x64 feature transform. Default: as in the weights, and yes when training."""
+
+    def build(self, classes: int) -> Classifier:
+        return PointNetClassifier(classes, self.feature_transform is not False)
+
+    def restore(self, tensors: dict[str, Tensor], classes: int | None) -> Classifier:
+        tensors = with_our_names(tensors)
+        first, last = tensors.get("first.linear.weight"), tensors.get("head.2.weight")
+        if first is None or last is None or first.ndim != 2 or last.ndim != 2:
+            raise InputError(
+                "they belong to another network, or to a layout other than pcrobust's, yanx27's, "
+                f"fxia22's and IF-Defense's (one of their tensors is {next(iter(tensors))})"
+            )
+        stored_transform = any(name.startswith("feature_transform.") for name in tensors)
+        feature_transform = stored_transform if self.feature_transform is None else self.feature_transform
+        return load_tensors(PointNetClassifier(len(last), feature_transform, first.shape[1]), tensors)
