@@ -2,6 +2,6 @@
 seed: 0
 experiments:
   - name: quick
-    datasets: [{name: shapes, limit: 6}]
+    datasets: [{name: shapes, limit: 5}]
     models: [pointnet]
     attacks: [minimal, {name: minimal, mode: add}]

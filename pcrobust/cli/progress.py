@@ -9,7 +9,7 @@ from datetime import timedelta
 from rich.console import Console
 from rich.progress import Progress, TimeElapsedColumn
 
-_SECONDS_BETWEEN_LINES = 20
+SECONDS_BETWEEN_LINES = 20
 
 
 @contextmanager
@@ -29,14 +29,14 @@ def showing(activity: str, total: float) -> Iterator[Callable[[float], None]]:
     )
     task = bar.add_task(activity, total=total)
     bar.advance(task, 0)  # an estimate needs two samples
-    last_line = -math.inf
+    next_line = time.monotonic() + SECONDS_BETWEEN_LINES / 4
 
     def advance(amount: float) -> None:
-        nonlocal last_line
+        nonlocal next_line
         bar.advance(task, amount)
         state = bar.tasks[0]
-        if bar.disable and state.time_remaining and time.monotonic() - last_line > _SECONDS_BETWEEN_LINES:
-            last_line = time.monotonic()
+        if bar.disable and time.monotonic() >= next_line and state.time_remaining:
+            next_line = time.monotonic() + SECONDS_BETWEEN_LINES
             console.out(
                 f"{activity}: {state.percentage:.0f}%, {timedelta(seconds=state.time_remaining)} left"
             )

@@ -19,6 +19,10 @@ _LEGEND = (
     "infinite. Means are over {over}. Distances are squared, the larger of the two directions, for a cloud "
     "of radius 1."
 )
+_FIGURE_HEADERS = (
+    *("attacked", "clean %", "success %", "robust %"),
+    *("median\npoints", "mean\npoints", "mean\nChamfer", "mean\nHausdorff"),
+)
 
 
 def plan_table(plan: "Plan", missing: Sequence[int], device: "torch.device") -> str:
@@ -53,18 +57,9 @@ def _experiment_table(name: str, rows: Sequence[dict[str, Any]], over: str) -> s
     labels = rows[0]["labels"]
     varying = [part for part in labels if part == "attack" or len({row["labels"][part] for row in rows}) > 1]
     shared = "; ".join(f"{part} {label}" for part, label in labels.items() if part not in varying)
-    figures = (
-        "attacked",
-        "clean %",
-        "success %",
-        "robust %",
-        "median\npoints",
-        "mean\npoints",
-        "mean\nChamfer",
-        "mean\nHausdorff",
-    )
-    body = [[*(row["labels"][part] for part in varying), *_figures(row, over)] for row in rows]
-    return f"{name}: {shared}\n{_table(body, [*varying, *figures])}"
+    body = [["\n".join(row["labels"][part] for part in varying), *_figures(row, over)] for row in rows]
+    headers = ["\n".join(varying), *_FIGURE_HEADERS]
+    return f"{name}: {shared}\n{_table(body, headers)}"
 
 
 def _figures(row: dict[str, Any], over: str) -> list[str]:
@@ -84,7 +79,7 @@ def _rate(row: dict[str, Any], name: str) -> str:
     if row[name] is None:
         return "-"
     low, high = row[f"{name}_interval"]
-    return f"{100 * row[name]:.1f} [{100 * low:.0f}, {100 * high:.0f}]"
+    return f"{100 * row[name]:.1f}\n[{100 * low:.0f}, {100 * high:.0f}]"
 
 
 def _number(value: float | None, form: str) -> str:

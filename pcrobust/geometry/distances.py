@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from pcrobust.clouds import Clouds, take_rows
-from pcrobust.nn.kernels import max_over_points, scores_at_once
+from pcrobust.nn.pooling import max_over_points, scores_at_once
 
 
 def nearest_sq(queries: Tensor, targets: Clouds) -> Tensor:

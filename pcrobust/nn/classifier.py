@@ -45,4 +45,4 @@ class Classifier(nn.Module):
 
     def batch_points(self, device: torch.device) -> int:
         """How many points to put in one call."""
-        return self.cpu_batch_points * (1 if device.type == "cpu" else 8)
+        return self.cpu_batch_points * (1 if device.type == "cpu" else 16)

@@ -3,7 +3,8 @@
 import torch
 from torch import Tensor, nn
 
-from pcrobust.nn.kernels import linear_max, mean_and_covariance, pointwise, pool_winners
+from pcrobust.nn.kernels import mean_and_covariance, pointwise
+from pcrobust.nn.pooling import PerPoint, linear_max, pool_winners
 
 
 class _NormalisedLinear(nn.Module):
@@ -40,25 +41,27 @@ class Pointwise(_NormalisedLinear):
         if self.training:
             linear = pointwise(x, self.linear.weight, self.linear.bias)
             return self.norm(linear.flatten(0, 1)).relu().view(linear.shape)
-        return pointwise(x, *self._folded(*self._running_statistics())).relu_()
+        return pointwise(x, *self._folded(*self._running_statistics()), relu=True)
 
 
 class PooledLinear(_NormalisedLinear):
     """Linear and batch norm on every point, then the maximum over points: (B, N, C) to (B, D).
 
-    The (B, N, D) activations are never held, in training either.
+    Pass the per-point layers that feed it as `before`: in eval mode, their backward pass then runs
+    on the winning points alone.
     """
 
-    def forward(self, x: Tensor) -> Tensor:
+    def forward(self, x: Tensor, before: PerPoint | None = None) -> Tensor:
+        if self.training:
+            x, before = before(x) if before else x, None  # batch statistics depend on every point
         statistics = self._batch_statistics(x) if self.training else self._running_statistics()
         weight, bias = self._folded(*statistics)
-        return linear_max(x, weight) + bias
+        return linear_max(x, weight, before) + bias
 
-    @torch.no_grad()
-    def winners(self, x: Tensor) -> Tensor:
+    def winners(self, x: Tensor, before: PerPoint | None = None) -> Tensor:
         """(B, D): the point that wins each channel."""
         weight, _ = self._folded(*self._running_statistics())
-        return pool_winners(x, weight)[1]
+        return pool_winners(x, weight, before)[1]
 
     def _batch_statistics(self, x: Tensor) -> tuple[Tensor, Tensor]:
         """The output's mean and variance, which follow from the input's mean and covariance."""

@@ -62,6 +62,11 @@ class Attack(Plugin):
         """The optional capabilities that the model must have."""
         return frozenset()
 
+    @property
+    def model_calls(self) -> int | None:
+        """About how often `run` calls the model. If given, progress moves during a batch, not just after."""
+        return None
+
     @abstractmethod
     def run(
         self, model: Classifier, clouds: Clouds, labels: Tensor, threat: Threat, random: CloudRandom

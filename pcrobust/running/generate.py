@@ -1,5 +1,8 @@
 """Runs an attack on one batch: in the unit frame for the attack, in the user's for the model."""
 
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -47,20 +50,24 @@ class InUnitFrame(Classifier):
 
 
 def generate(
-    attack: Attack, threat: Threat, source: Classifier, batch: Samples, seed: int, device: torch.device
+    attack: Attack,
+    threat: Threat,
+    source: Classifier,
+    batch: Samples,
+    seed: int,
+    device: torch.device,
+    advance: Callable[[float], None],
 ) -> list[np.ndarray]:
-    """One adversarial cloud per cloud of `batch`, in its frame."""
-    with (
-        seeded(derive_seed("attack", seed, list(batch.ids)), device),
-        torch.inference_mode(False),
-        torch.enable_grad(),
-    ):
+    """One adversarial cloud per cloud of `batch`, in its frame. `advance` hears of the clouds done."""
+    attack_seed = derive_seed("attack", seed, list(batch.ids))
+    with seeded(attack_seed, device), torch.inference_mode(False), torch.enable_grad():
         model = InUnitFrame(source.stand_in(), batch, device)
         clouds = Clouds.from_arrays([to_unit_ball(cloud) for cloud in batch.points], batch.ids, device)
         labels = torch.tensor(batch.labels, device=device)
         if attack.needs_gradients:
             _check_gradients(model, clouds, labels)
-        output = attack.run(model, clouds, labels, threat, CloudRandom(seed, batch.ids, device))
+        with _reporting(model, attack.model_calls or 1, len(batch), advance):
+            output = attack.run(model, clouds, labels, threat, CloudRandom(seed, batch.ids, device))
     if not isinstance(output, Clouds):
         raise EvaluationError(f"the attack returned a {type(output).__name__}; return clouds.with_xyz(xyz)")
     if output.ids != clouds.ids or output.points.shape[-1] != clouds.points.shape[-1]:
@@ -68,6 +75,24 @@ def generate(
     return [
         from_unit_ball(after, before) for after, before in zip(output.to_arrays(), batch.points, strict=True)
     ]
+
+
+@contextmanager
+def _reporting(
+    model: Classifier, calls: int, work: float, advance: Callable[[float], None]
+) -> Iterator[None]:
+    """Report `work` in `calls` equal shares: one per call of the model, and what is left at the end."""
+    left = calls
+
+    def report_one(*_: object) -> None:
+        nonlocal left
+        if left > 1:
+            left -= 1
+            advance(work / calls)
+
+    with model.register_forward_hook(report_one):
+        yield
+    advance(left * work / calls)
 
 
 def _check_gradients(model: Classifier, clouds: Clouds, labels: Tensor) -> None:

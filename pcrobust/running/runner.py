@@ -92,12 +92,15 @@ class Runner:
         attack, threat, source = cell.attack.plugin, cell.attack.threat, cell.source.classifier
         started, most_points = time.perf_counter(), source.batch_points(self._device)
         outputs: dict[str, np.ndarray] = {}
+
+        def advance(done: float) -> None:
+            self._advance(done * progress_per_cloud)
+
         for indices in batches(clouds.points, most_points):
             batch = clouds.select(indices)
-            adversarial = generate(attack, threat, source, batch, cell.seed, self._device)
+            adversarial = generate(attack, threat, source, batch, cell.seed, self._device, advance)
             measure_changes(batch, adversarial, threat, attack.keeps_limits)  # invalid output is never stored
             outputs |= zip(batch.ids, adversarial, strict=True)
-            self._advance(len(batch) * progress_per_cloud)
         runtime = {
             "device": describe_device(self._device),
             "threads": torch.get_num_threads(),

@@ -52,6 +52,10 @@ class Minimal(Attack):
     def needs(self) -> frozenset[str]:
         return frozenset({"critical_points"} if self.start == "critical" else ())
 
+    @property
+    def model_calls(self) -> int:
+        return self.steps + 1
+
     def run(
         self, model: Classifier, clouds: Clouds, labels: Tensor, threat: Threat, random: CloudRandom
     ) -> Clouds:

@@ -29,13 +29,13 @@ class TransformNet(nn.Module):
         self.head = nn.Sequential(Dense(1024, 512), Dense(512, 256), last)
 
     def forward(self, x: Tensor) -> Tensor:
-        change = self.head(self.pool(self.points(x)).relu()).view(-1, self.size, self.size)
+        change = self.head(self.pool(x, self.points).relu()).view(-1, self.size, self.size)
         return change + torch.eye(self.size, dtype=x.dtype, device=x.device)
 
 
 class PointNetClassifier(Classifier):
     random = False
-    cpu_batch_points = 8192
+    cpu_batch_points = 32_768
 
     def __init__(self, classes: int, feature_transform: bool = True, channels: int = 3) -> None:
         super().__init__()
@@ -49,11 +49,11 @@ class PointNetClassifier(Classifier):
 
     def logits(self, clouds: Clouds) -> Tensor:
         features, _ = self._point_features(clouds)
-        return self.head(self.pool(features))
+        return self.head(self.pool(features, self.second))
 
     def logits_and_penalty(self, clouds: Clouds) -> tuple[Tensor, Tensor]:
         features, matrix = self._point_features(clouds)
-        logits = self.head(self.pool(features))
+        logits = self.head(self.pool(features, self.second))
         if matrix is None:
             return logits, logits.new_zeros(())
         deviation = matrix @ matrix.mT - torch.eye(64, device=matrix.device)
@@ -65,12 +65,12 @@ class PointNetClassifier(Classifier):
 
     @torch.no_grad()
     def critical_points(self, clouds: Clouds) -> Tensor:
-        winners = self.pool.winners(self._point_features(clouds)[0])
+        winners = self.pool.winners(self._point_features(clouds)[0], self.second)
         winners = winners.where(winners < clouds.lengths[:, None], 0)  # padding stands for the first point
         return winners.new_zeros(clouds.mask.shape).scatter_add(1, winners, torch.ones_like(winners))
 
     def _point_features(self, clouds: Clouds) -> tuple[Tensor, Tensor | None]:
-        """What the final pool sees, and the feature transform."""
+        """The 64 transformed features of each point, and the transform."""
         x = clouds.filled()
         if x.shape[-1] < self.channels:
             raise InputError(
@@ -79,9 +79,9 @@ class PointNetClassifier(Classifier):
         x = share_gradient_among_copies(x[..., : self.channels].to(self.first.linear.weight.dtype))
         x = self.first(torch.cat([x[..., :3] @ self.input_transform(x), x[..., 3:]], -1))
         if self.feature_transform is None:
-            return self.second(x), None
+            return x, None
         matrix = self.feature_transform(x)
-        return self.second(x @ matrix), matrix
+        return x @ matrix, matrix
 
 
 class PointNet(Network):

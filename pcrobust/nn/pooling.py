@@ -1,0 +1,94 @@
+"""A linear layer followed by the maximum over points, without ever holding its (B, N, D) output."""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.autograd.function import once_differentiable
+from torch.nn import functional
+
+from pcrobust.nn.kernels import as_image, pointwise
+
+# Maps (B, N, C) to (B, N, C'), treating each point on its own.
+PerPoint = Callable[[Tensor], Tensor]
+
+# oneDNN compiles a kernel for each new shape, so row counts are rounded up to a multiple of this.
+_ROW_STEP = 256
+
+
+def scores_at_once(device: torch.device) -> int:
+    """How many scores to hold before taking their maximum: a CPU's should stay in its cache."""
+    return 2**20 if device.type == "cpu" else 2**28
+
+
+def max_over_points(scores: Tensor) -> tuple[Tensor, Tensor]:
+    """`scores.max(1)` for (B, N, C): the values, and the first point to reach each."""
+    if scores.device.type != "cpu":
+        values, indices = scores.max(1)
+        return values, indices
+    # Channels-last max pooling is vectorised; `max(dim)` costs as much as the product before it.
+    values, indices = functional.max_pool2d(as_image(scores), (scores.shape[1], 1), return_indices=True)
+    return values.flatten(1), indices.flatten(1)
+
+
+@torch.no_grad()
+def pool_winners(x: Tensor, weight: Tensor, before: PerPoint | None = None) -> tuple[Tensor, Tensor]:
+    """`(before(x) @ weight.T).max(1)`, in pieces that fit the cache."""
+    points = max(1, scores_at_once(x.device) // len(weight))
+    if x.shape[1] > 2 * points:
+        maxima, winners = zip(
+            *(pool_winners(part, weight, before) for part in x.split(points, 1)), strict=True
+        )
+        best, piece = torch.stack(maxima).max(0)
+        return best, piece * points + torch.stack(winners).gather(0, piece[None])[0]
+    clouds = max(1, points // x.shape[1])
+    # The layers before the pool are narrower, so they can take several times as many clouds.
+    groups = (before(group) if before else group for group in x.split(4 * clouds))
+    pieces = [max_over_points(pointwise(part, weight)) for group in groups for part in group.split(clouds)]
+    maxima, winners = zip(*pieces, strict=True)
+    return torch.cat(maxima), torch.cat(winners)
+
+
+def linear_max(x: Tensor, weight: Tensor, before: PerPoint | None = None) -> Tensor:
+    """`(before(x) @ weight.T).amax(1)` for `x` (B, N, C), with a backward pass that touches winners only."""
+    if before and x.device.type != "cpu":
+        x, before = before(x), None  # counting the winners would make a GPU wait for the host
+    maxima, winners = pool_winners(x, weight, before)
+    if not torch.is_grad_enabled():
+        return maxima
+    features = x.flatten(0, 1)
+    rows = winners + x.shape[1] * torch.arange(len(x), device=x.device)[:, None]
+    if before:
+        # About a third of the points win a channel. Only they go through `before` with a graph.
+        won = torch.zeros(len(features), dtype=torch.bool).index_fill_(0, rows.flatten(), True)
+        kept = won.nonzero()[:, 0]
+        kept = functional.pad(kept, (0, -len(kept) % _ROW_STEP))
+        features, rows = before(features.index_select(0, kept)[None]).squeeze(0), won.cumsum(0)[rows] - 1
+    return _WinnersGradient.apply(maxima, features, weight, rows)
+
+
+class _WinnersGradient(torch.autograd.Function):
+    """Gives `maxima[b, d]` the gradient of what it equals: `features[rows[b, d]] @ weight[d]`."""
+
+    @staticmethod
+    def forward(ctx: Any, maxima: Tensor, features: Tensor, weight: Tensor, rows: Tensor) -> Tensor:
+        ctx.save_for_backward(features, weight, rows)
+        return maxima.clone()
+
+    @staticmethod
+    @once_differentiable
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
+        features, weight, rows = (tensor.detach() for tensor in ctx.saved_tensors)
+        grad_features = grad_weight = None
+        if ctx.needs_input_grad[1]:
+            # One bag per point, holding the channels that it won.
+            order = rows.argsort(dim=1, stable=True)
+            wins = rows.new_zeros(len(features)).index_add_(0, rows.flatten(), rows.new_ones(rows.numel()))
+            scales = grad.gather(1, order).flatten()
+            grad_features = functional.embedding_bag(
+                order.flatten(), weight, wins.cumsum(0) - wins, mode="sum", per_sample_weights=scales
+            )
+        if ctx.needs_input_grad[2]:
+            grad_weight = functional.embedding_bag(rows.T, features, mode="sum", per_sample_weights=grad.T)
+        return None, grad_features, grad_weight, None

@@ -1,0 +1,67 @@
+from pathlib import Path
+
+import pytest
+import torch
+
+import pcrobust
+from pcrobust import InputError
+from pcrobust.nn.weights import read_weights
+from pcrobust.training.job import TrainingJob
+from pcrobust.training.recipe import Recipe
+from pcrobust_builtin.datasets.shapes import Shapes
+from pcrobust_builtin.models.pointnet import PointNet
+
+
+def job(out, epochs=3):
+    model, data = PointNet(feature_transform=False), Shapes(per_class=2, points=32)
+    recipe = Recipe(epochs=epochs, points=32, batch_size=10)
+    return TrainingJob(model, data, recipe, Path(out), 0, Path("data"), torch.device("cpu"))
+
+
+def finish(training):
+    epochs = [epoch.number for epoch in training.epochs()]
+    training.finish()
+    return epochs
+
+
+def test_a_resumed_run_equals_an_unbroken_one():
+    assert finish(job("whole.safetensors")) == [1, 2, 3]
+    next(job("resumed.safetensors").epochs())
+    assert finish(job("resumed.safetensors")) == [2, 3]
+    assert Path("whole.safetensors").read_bytes() == Path("resumed.safetensors").read_bytes()
+    assert finish(job("resumed.safetensors")) == []
+    assert not list(Path().glob("*.checkpoint"))
+
+
+def test_another_job_neither_resumes_nor_overwrites():
+    next(job("w.safetensors").epochs())
+    with pytest.raises(InputError, match="another model, data, recipe or seed"):
+        job("w.safetensors", epochs=4)
+    finish(job("w.safetensors"))
+    with pytest.raises(InputError, match="holds other weights"):
+        job("w.safetensors", epochs=4)
+
+
+def test_augmentation_turns_about_y_alone():
+    points = torch.randn(8, 20, 3)
+    turned = Recipe(scale=1, shift=0).augment(points)
+    torch.testing.assert_close(turned[..., 1], points[..., 1])
+    torch.testing.assert_close(turned @ turned.mT, points @ points.mT)
+    assert (turned - points).abs().amax((1, 2)).min() > 0.01
+
+
+def test_the_command_trains_a_network_that_has_learned(cli):
+    data = "{name: shapes, per_class: 16, points: 128}"
+    result = cli(
+        "train", "pointnet", "--dataset", data, "--epochs", 12, "--recipe", "{points: 128, batch_size: 16}"
+    )
+    assert result.exit_code == 0, result.output
+    stored = read_weights(Path("pointnet.safetensors"))
+    samples = Shapes(per_class=16, points=128).load(None)
+    logits = pcrobust.load_model("pointnet", "pointnet.safetensors")(
+        pcrobust.Clouds.from_arrays(samples.points)
+    )
+    measured = (logits.argmax(1).numpy() == samples.labels).mean()
+    assert measured > 0.7
+    assert stored.card["test_accuracy"] == pytest.approx(measured, abs=0.01)
+    assert stored.tensors["pool.linear.weight"].dtype == torch.float16
