@@ -61,6 +61,12 @@ def test_it_finds_the_known_optimum(mode):
         assert after[:, 1].max() > 0.7 + 0.9e-3 / 20  # a margin that no batch size can undo
 
 
+def test_start_noise_is_not_left_in_an_early_success():
+    result = attack_ceiling(steps=40, distance_weight=0)  # every gate is still open
+    assert result.success.all()
+    assert result.records["points"].tolist() == [1] * 4
+
+
 def test_the_best_iterate_beats_the_last():
     best, last = attack_ceiling(keep="best").records, attack_ceiling(keep="last").records
     assert best["success"].all()

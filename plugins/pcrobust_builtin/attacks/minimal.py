@@ -82,7 +82,7 @@ class Minimal(Attack):
                 optimiser.step()
 
         shifts = best.shifts_or(shifts.detach())
-        return _shifted(clouds, shifts, _changes(clouds.xyz, shifts), threat)
+        return _shifted(clouds, shifts, self._returned(clouds, shifts, threat), threat)
 
     def _starting_gates(self, model: Classifier, clouds: Clouds, random: CloudRandom) -> Tensor:
         size = clouds.xyz.shape[1]
@@ -107,9 +107,16 @@ class Minimal(Attack):
         }[self.distance]
         by_row = threat.bound == "displacement" and threat.mode == "move"
         reach = lengths.amax(1) if by_row else between.hausdorff_sq.sqrt()
-        points = changes.sum(1)
+        points = self._returned(clouds, shifts, threat).sum(1)
         within = (points <= (threat.points or torch.inf)) & (reach <= (threat.radius or torch.inf))
         return Iterate(shifted, distance, points, within)
+
+    def _returned(self, clouds: Clouds, shifts: Tensor, threat: Threat) -> Tensor:
+        """(B, N): the points that the result changes."""
+        if self.keep == "best" and threat.mode == "move":
+            # A point that no gradient has reached carries only its start noise, and goes back.
+            return shifts.detach().abs().amax(-1) > 3 * START_NOISE
+        return _changes(clouds.xyz, shifts)
 
 
 class BestSoFar:
