@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from pcrobust.api import load_model as load_model
     from pcrobust.api import run as run
     from pcrobust.clouds import Clouds as Clouds
+    from pcrobust.errors import DatasetNotInstalled as DatasetNotInstalled
     from pcrobust.errors import EvaluationError as EvaluationError
     from pcrobust.errors import InputError as InputError
     from pcrobust.errors import PcrobustError as PcrobustError
@@ -32,7 +33,7 @@ if TYPE_CHECKING:
 _MODULES = {
     "api": ("Evaluation", "evaluate", "load_model", "run"),
     "clouds": ("Clouds",),
-    "errors": ("EvaluationError", "InputError", "PcrobustError"),
+    "errors": ("DatasetNotInstalled", "EvaluationError", "InputError", "PcrobustError"),
     "nn.classifier": ("Classifier",),
     "nn.losses": ("margin",),
     "nn.preprocess": ("preprocess",),
