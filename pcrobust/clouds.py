@@ -10,6 +10,7 @@ from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
 from pcrobust.errors import InputError
+from pcrobust.geometry.neighbours import nearest_rows
 
 
 def take_rows(values: Tensor, rows: Tensor) -> Tensor:
@@ -95,9 +96,9 @@ class Clouds:
             present = torch.ones(xyz.shape[:2], dtype=torch.bool, device=xyz.device)
         extra = None
         if self.extra is not None:
-            distances = torch.cdist(xyz.detach(), self.xyz.detach())
-            nearest = distances.masked_fill(~self.mask[:, None], torch.inf).argmin(-1)
-            extra = torch.cat([self.extra, take_rows(self.extra, nearest)], 1)
+            points = self.filled()
+            nearest = take_rows(points, nearest_rows(xyz, points[..., :3]))
+            extra = torch.cat([self.extra, nearest[..., 3:]], 1)
         return self._packed(torch.cat([self.xyz, xyz], 1), extra, torch.cat([self.mask, present], 1))
 
     def _packed(self, xyz: Tensor, extra: Tensor | None, kept: Tensor) -> Self:

@@ -1,5 +1,6 @@
 """The commands. Each imports what it needs when it runs, so that --help does not wait for torch."""
 
+import io
 import json
 import logging
 import sys
@@ -52,6 +53,8 @@ def main() -> None:
 
     Exit status: 0 done, 1 a requirement failed, 2 bad usage or input, 3 incomplete.
     """
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # names may not fit the console's encoding
 
 
 @main.command()

@@ -35,19 +35,27 @@ def max_over_points(scores: Tensor) -> tuple[Tensor, Tensor]:
 @torch.no_grad()
 def pool_winners(x: Tensor, weight: Tensor, before: PerPoint | None = None) -> tuple[Tensor, Tensor]:
     """`(before(x) @ weight.T).max(1)`, in pieces that fit the cache."""
-    points = max(1, scores_at_once(x.device) // len(weight))
-    if x.shape[1] > 2 * points:
-        maxima, winners = zip(
-            *(pool_winners(part, weight, before) for part in x.split(points, 1)), strict=True
-        )
-        best, piece = torch.stack(maxima).max(0)
-        return best, piece * points + torch.stack(winners).gather(0, piece[None])[0]
-    clouds = max(1, points // x.shape[1])
-    # The layers before the pool are narrower, so they can take several times as many clouds.
-    groups = (before(group) if before else group for group in x.split(4 * clouds))
-    pieces = [max_over_points(pointwise(part, weight)) for group in groups for part in group.split(clouds)]
-    maxima, winners = zip(*pieces, strict=True)
-    return torch.cat(maxima), torch.cat(winners)
+    rows_at_once = max(1, scores_at_once(x.device) // len(weight))
+    pieces = max(1, x.shape[1] // rows_at_once)  # per cloud
+    clouds = max(1, rows_at_once // x.shape[1])  # per piece
+    # Allocated first: small results left between freed scores would make the heap grow with every piece.
+    maxima = x.new_empty(pieces, len(x), len(weight))
+    winners = torch.empty_like(maxima, dtype=torch.long)
+    first_row = 0
+    for piece, points in enumerate(x.tensor_split(pieces, 1)):
+        # The layers before the pool are narrower, so they can take several times as many clouds.
+        groups = (before(group) if before else group for group in points.split(4 * clouds))
+        parts = (part for group in groups for part in group.split(clouds))
+        for part, values, rows in zip(
+            parts, maxima[piece].split(clouds), winners[piece].split(clouds), strict=True
+        ):
+            values[:], rows[:] = max_over_points(pointwise(part, weight))
+        winners[piece] += first_row
+        first_row += points.shape[1]
+    if pieces == 1:
+        return maxima[0], winners[0]
+    best, piece_of_best = maxima.max(0)
+    return best, winners.gather(0, piece_of_best[None])[0]
 
 
 def linear_max(x: Tensor, weight: Tensor, before: PerPoint | None = None) -> Tensor:

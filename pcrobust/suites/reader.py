@@ -61,6 +61,9 @@ def _check_keys(mapping: yaml.MappingNode) -> None:
 def parse_yaml(text: str, where: Path | str) -> Any:
     if len(text) > MAX_CHARACTERS:
         raise InputError(f"{where} has more than {MAX_CHARACTERS:,} characters")
+    if pasted := re.search(r"(^|[:,-]) *\xa0", text, re.MULTILINE):
+        line_number = text.count("\n", 0, pasted.end()) + 1
+        raise InputError(f"{where}: line {line_number} has a no-break space where YAML needs a plain one")
     try:
         return yaml.load(text, _Loader)
     except yaml.MarkedYAMLError as error:

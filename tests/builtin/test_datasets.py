@@ -59,6 +59,7 @@ def test_modelnet40_reads_a_folder_as_released_or_as_windows_saves_it():
     ("prepare", "message"),
     [
         (lambda folder: None, "is not a folder"),
+        (lambda folder: write_part(folder).with_name("test_files.txt").touch(), "test_files.txt is empty"),
         (lambda folder: write_part(folder).write_bytes(b"<html>"), "ply_data_test0.h5 is damaged"),
         (lambda folder: write_part(folder, labels=(0, 40)), "label 40, out of range"),
         (lambda folder: write_part(folder, data=rings(2, 2048) * np.nan), "test0.h5: cloud .* NaN"),

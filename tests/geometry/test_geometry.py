@@ -43,6 +43,13 @@ def test_equal_points_are_at_distance_zero_with_finite_gradients(shift):
     assert not torch.autograd.grad(squares.sum(), queries)[0].any()
 
 
+@pytest.mark.parametrize("size", [300, 2100], ids=["all pairs", "tree"])
+def test_nearest_distances_equal_brute_force(size):
+    queries, points = torch.randn(2, 2, size, 3, dtype=torch.float64)
+    expected = torch.cdist(queries, points).amin(2).square()
+    torch.testing.assert_close(nearest_sq(queries.requires_grad_(), Clouds.from_tensor(points)), expected)
+
+
 def test_padding_is_never_the_nearest_point():
     clouds = Clouds.from_arrays([np.array([[3.0, 0, 0]]), np.ones((4, 3))])
     assert nearest_sq(torch.zeros(2, 1, 3), clouds).tolist() == [[9], [3]]

@@ -1,6 +1,7 @@
 import pickle
 from pathlib import Path
 
+import numpy as np
 import pytest
 import torch
 
@@ -24,6 +25,15 @@ def test_pickled_code_never_runs(save):
     with pytest.raises(InputError, match="trap.pth"):
         read_weights(Path("trap.pth"))
     assert not Path("sprung").exists()
+
+
+def test_numpy_scalars_pickled_by_numpy_1_are_accepted():
+    stored = {"model_state_dict": {"a": torch.ones(1)}, "instance_acc": np.float64(0.9)}
+    torch.save(stored, "new.pth", _use_new_zipfile_serialization=False)
+    old = Path("new.pth").read_bytes().replace(b"numpy._core.", b"numpy.core.")
+    assert b"numpy.core.multiarray" in old
+    Path("old.pth").write_bytes(old)
+    assert list(read_weights(Path("old.pth")).tensors) == ["a"]
 
 
 def test_a_whole_pickled_module_gets_the_fix():

@@ -72,6 +72,7 @@ def test_scalars_are_read_as_people_mean_them():
         ("points: 10", "points: yes", "points cannot be true or false"),
         ("seed: 3", "seed: 3\nseed: 4", "line 2: the key 'seed' is given twice"),
         ("    datasets", "\tdatasets", "line 4"),
+        ("seed: 3", "seed:\xa03", "line 1 has a no-break space"),
         ("    datasets: [shapes]\n", "", r"experiments\[0\].datasets is required"),
         ("[shapes]", "[]", "at least 1 item"),
         ("[shapes]", "[shapes, shapes]", "shapes is listed 2 times"),
