@@ -10,11 +10,16 @@ from pcrobust.plugins.contracts import Dataset
 from pcrobust.samples import Samples
 
 
+def cache_folder() -> Path:
+    """Where files that can be made again are kept: PCROBUST_CACHE, or the user's cache."""
+    return Path(os.environ.get("PCROBUST_CACHE") or pooch.os_cache("pcrobust"))
+
+
 def choose_data_root(given: Path | str | None) -> Path:
-    """The folder with one subfolder per dataset: `given`, PCROBUST_DATA, or the user's cache."""
+    """The folder with one subfolder per dataset: `given`, PCROBUST_DATA, or the cache folder."""
     named = given or os.environ.get("PCROBUST_DATA")
     if not named:
-        return Path(pooch.os_cache("pcrobust"))
+        return cache_folder()
     root = Path(named).expanduser()
     if not root.is_dir():
         raise InputError(f"the data root {root} is not a folder")

@@ -24,6 +24,7 @@ def isolated(tmp_path, monkeypatch):
     """No test sees the user's data, writes into the checkout or reaches a real mirror."""
     (tmp_path / "data").mkdir()
     monkeypatch.setenv("PCROBUST_DATA", str(tmp_path / "data"))
+    monkeypatch.setenv("PCROBUST_CACHE", str(tmp_path / "cache"))
     monkeypatch.setattr(modelnet40, "ARCHIVE", Archive(["http://127.0.0.1:1/archive.zip"], {}))
     monkeypatch.chdir(tmp_path)
     toys.calls.clear()

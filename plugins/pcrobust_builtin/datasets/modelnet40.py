@@ -1,18 +1,12 @@
-"""ModelNet40 (Wu et al., CVPR 2015) in the HDF5 layout of `modelnet40_ply_hdf5_2048`."""
+"""ModelNet40 (Wu et al., CVPR 2015) as HDF5 files, as resampled text or as the raw meshes."""
 
-import json
 from dataclasses import replace
 from pathlib import Path, PureWindowsPath
 
-import h5py
-import numpy as np
-from pydantic import Field
-
-from pcrobust import Dataset, InputError, Samples
+from pcrobust import InputError, Samples
 from pcrobust.downloads import Archive
-from pcrobust.errors import DatasetNotInstalled
-from pcrobust.files import read_text
-from pcrobust.geometry.frame import to_unit_ball
+from pcrobust_builtin.datasets.folders import FolderDataset, joined, read_json_list, read_lines
+from pcrobust_builtin.datasets.object_files import ObjectFile, read_objects
 
 CLASS_NAMES = (
     *("airplane", "bathtub", "bed", "bench", "bookshelf", "bottle", "bowl", "car", "chair", "cone"),
@@ -51,80 +45,57 @@ ARCHIVE = Archive(
 )
 
 
-class ModelNet40(Dataset):
+class ModelNet40(FolderDataset):
     """CAD models of 40 classes, for academic research only. Downloaded on first use (435 MB)."""
 
     name = "modelnet40"
+    source = ARCHIVE.mirrors[0]
+    archive_folders = (RELEASE, "modelnet40_normal_resampled", "ModelNet40")
 
-    path: Path | None = None
-    """A folder with the ply_data_*.h5 files. Default: modelnet40 under the data root."""
-    points: int = Field(1024, ge=2)
-    """How many of each cloud's points to use, from the first."""
     download: bool = True
     """Whether to download the files if they are absent."""
-
-    def load(self, folder: Path) -> Samples:
-        folder = self.path or folder
-        if (folder / RELEASE).is_dir():
-            folder = folder / RELEASE
-        files = self._files(folder)
-        if not files and self.path:
-            problem = f"holds no ply_data_{self.split}*.h5 files" if folder.is_dir() else "is not a folder"
-            raise InputError(f"the path {folder} {problem}")
-        if not files:
-            raise DatasetNotInstalled(
-                f"ModelNet40 is not installed: unpack {ARCHIVE.mirrors[0]} into {folder}"
-            )
-        names_file = folder / "shape_names.txt"
-        class_names = _lines(names_file) if names_file.exists() else CLASS_NAMES
-        parts = [self._read(file, class_names) for file in files]
-        return Samples.of(
-            [cloud for part in parts for cloud in part.points],
-            np.concatenate([part.labels for part in parts]),
-            [name for part in parts for name in part.ids],
-            class_names,
-        )
 
     def install(self, folder: Path) -> None:
         if self.download:
             ARCHIVE.unpack_into(folder)
 
-    def _files(self, folder: Path) -> list[Path]:
-        listing = folder / f"{self.split}_files.txt"
-        if not listing.exists():
-            return sorted(folder.glob(f"ply_data_{self.split}*.h5"))
-        # The lines name the folder that the authors used, wherever this one lies.
-        return [folder / PureWindowsPath(line).name for line in _lines(listing)]
+    def read(self, folder: Path) -> Samples | None:
+        return self._read_packed(folder) or self._read_resampled(folder) or self._read_meshes(folder)
 
-    def _read(self, file: Path, class_names: list[str] | tuple[str, ...]) -> Samples:
-        if not file.is_file():
-            raise InputError(f"{file} is missing, though {self.split}_files.txt lists it")
-        try:
-            with h5py.File(file, "r") as stored:
-                data, labels = stored["data"], stored["label"][()]
-                if data.ndim != 3 or data.shape[2] < 3 or data.shape[1] < self.points:
-                    raise InputError(f"data has shape {data.shape}, not (clouds, {self.points} or more, 3)")
-                clouds = data[:, : self.points, :3]
-            samples = Samples.of(clouds, labels, self._ids(file, len(clouds)), class_names)
-        except InputError as error:
-            raise InputError(f"{file}: {error}") from None
-        except (OSError, KeyError, AttributeError) as error:
-            raise InputError(f"{file} is damaged, or is not HDF5 with data and label: {error}") from None
-        return replace(samples, points=[to_unit_ball(cloud) for cloud in samples.points])
+    def _read_packed(self, folder: Path) -> Samples | None:
+        listing, names_file = folder / f"{self.split}_files.txt", folder / "shape_names.txt"
+        files = sorted(folder.glob(f"ply_data_{self.split}*.h5"))
+        if listing.exists():
+            # The lines name the folder that the authors used, wherever this one lies.
+            files = [folder / PureWindowsPath(line).name for line in read_lines(listing)]
+        if not files:
+            return None
+        if missing := next((file for file in files if not file.is_file()), None):
+            raise InputError(f"{missing} is missing, though {listing.name} lists it")
+        class_names = read_lines(names_file) if names_file.exists() else CLASS_NAMES
+        return joined([self.read_hdf5(file, class_names, self._ids(file)) for file in files])
 
-    def _ids(self, file: Path, count: int) -> list[str]:
+    def _ids(self, file: Path) -> list[str] | None:
         number = file.stem.removeprefix(f"ply_data_{self.split}")
-        names_file = file.with_name(f"ply_data_{self.split}_{number}_id2file.json")
-        if not names_file.exists():
-            return [f"{file.stem}:{row}" for row in range(count)]
-        try:
-            return [PureWindowsPath(name).stem for name in json.loads(read_text(names_file))]
-        except (json.JSONDecodeError, TypeError) as error:
-            raise InputError(f"{names_file.name} is not a JSON list of names: {error}") from None
+        listing = file.with_name(f"ply_data_{self.split}_{number}_id2file.json")
+        return (
+            [PureWindowsPath(name).stem for name in read_json_list(listing, str)]
+            if listing.exists()
+            else None
+        )
 
+    def _read_resampled(self, folder: Path) -> Samples | None:
+        listing = folder / f"modelnet40_{self.split}.txt"
+        if not listing.exists():
+            return None
+        objects = [(name, name.rpartition("_")[0]) for name in read_lines(listing)]
+        files = [ObjectFile(name, kind, folder / kind / f"{name}.txt") for name, kind in objects]
+        return read_objects(files, CLASS_NAMES, self.points)
 
-def _lines(path: Path) -> list[str]:
-    lines = [line.strip() for line in read_text(path).splitlines() if line.strip()]
-    if not lines:
-        raise InputError(f"{path} is empty")
-    return lines
+    def _read_meshes(self, folder: Path) -> Samples | None:
+        meshes = sorted(folder.glob(f"*/{self.split}/[!.]*.[oO][fF][fF]"))
+        if not meshes:
+            return None
+        files = [ObjectFile(mesh.stem, mesh.parts[-3], mesh) for mesh in meshes]
+        z_up = read_objects(files, CLASS_NAMES, self.points)
+        return replace(z_up, points=[cloud[:, [0, 2, 1]] * (1, 1, -1) for cloud in z_up.points])

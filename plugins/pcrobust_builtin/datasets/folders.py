@@ -1,0 +1,81 @@
+"""What the datasets that live in a folder share."""
+
+import json
+from abc import abstractmethod
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, ClassVar
+
+import h5py
+import numpy as np
+from pydantic import Field
+
+from pcrobust import Dataset, DatasetNotInstalled, InputError, Samples
+from pcrobust.files import read_text
+from pcrobust.geometry.frame import to_unit_ball
+from pcrobust.samples import MAX_POINTS
+
+
+class FolderDataset(Dataset):
+    source: ClassVar[str]  # where to get the files
+    archive_folders: ClassVar[tuple[str, ...]]  # what unpacking may leave between the folder and the files
+
+    path: Path | None = None
+    """The dataset's folder. Default: its name under the data root."""
+    points: int = Field(1024, ge=2, le=MAX_POINTS)
+    """Points per cloud."""
+
+    @abstractmethod
+    def read(self, folder: Path) -> Samples | None:
+        """The split, or None if the folder holds no known layout."""
+
+    def load(self, folder: Path) -> Samples:
+        folder = self.path or folder
+        for candidate in folder, *(folder / name for name in self.archive_folders):
+            if samples := self.read(candidate):
+                return replace(samples, points=[to_unit_ball(cloud) for cloud in samples.points])
+        if not self.path:
+            raise DatasetNotInstalled(
+                f"{self.name} is not installed: get {self.source}, and unpack it into {folder}"
+            )
+        problem = f"holds no {self.split} split in a known layout" if folder.is_dir() else "is not a folder"
+        raise InputError(f"the path {folder} {problem}")
+
+    def read_hdf5(self, file: Path, class_names: Sequence[str], ids: Sequence[str] | None = None) -> Samples:
+        """The first points of each cloud in `data`, with its `label`. Default ids: file name and row."""
+        try:
+            with h5py.File(file, "r") as stored:
+                data, labels = stored["data"], stored["label"][()]
+                if data.ndim != 3 or data.shape[2] < 3 or data.shape[1] < self.points:
+                    raise InputError(f"data has shape {data.shape}, not (clouds, {self.points} or more, 3)")
+                clouds = data[:, : self.points, :3]
+            names = [f"{file.stem}:{row}" for row in range(len(clouds))] if ids is None else ids
+            return Samples.of(clouds, labels, names, class_names)
+        except InputError as error:
+            raise InputError(f"{file}: {error}") from None
+        except (OSError, KeyError, AttributeError) as error:
+            raise InputError(f"{file} is damaged, or is not HDF5 with data and label: {error}") from None
+
+
+def joined(parts: Sequence[Samples]) -> Samples:
+    points = [cloud for part in parts for cloud in part.points]
+    ids = [name for part in parts for name in part.ids]
+    return Samples.of(points, np.concatenate([part.labels for part in parts]), ids, parts[0].class_names)
+
+
+def read_lines(path: Path) -> list[str]:
+    lines = [line.strip() for line in read_text(path).splitlines() if line.strip()]
+    if not lines:
+        raise InputError(f"{path} is empty")
+    return lines
+
+
+def read_json_list(path: Path, kind: type) -> list[Any]:
+    try:
+        values = json.loads(read_text(path))
+    except json.JSONDecodeError as error:
+        raise InputError(f"{path} is not JSON: {error}") from None
+    if not isinstance(values, list) or not all(isinstance(value, kind) for value in values):
+        raise InputError(f"{path} is not a list of {kind.__name__} values")
+    return values
