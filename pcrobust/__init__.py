@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from pcrobust.errors import InputError as InputError
     from pcrobust.errors import PcrobustError as PcrobustError
     from pcrobust.nn.classifier import Classifier as Classifier
+    from pcrobust.nn.losses import Goal as Goal
     from pcrobust.nn.losses import margin as margin
     from pcrobust.nn.preprocess import preprocess as preprocess
     from pcrobust.nn.wrap import wrap as wrap
@@ -22,12 +23,14 @@ if TYPE_CHECKING:
     from pcrobust.plugins.contracts import Defense as Defense
     from pcrobust.plugins.contracts import Model as Model
     from pcrobust.plugins.contracts import Network as Network
+    from pcrobust.plugins.contracts import TargetableAttack as TargetableAttack
     from pcrobust.plugins.hooks import hookimpl as hookimpl
     from pcrobust.randomness import CloudRandom as CloudRandom
     from pcrobust.running.results import Results as Results
     from pcrobust.running.results import load_results as load_results
     from pcrobust.samples import Samples as Samples
     from pcrobust.threat import Threat as Threat
+    from pcrobust.training.recipe import Recipe as Recipe
 
 # Names load on first use, so that importing the package does not import torch.
 _MODULES = {
@@ -35,15 +38,16 @@ _MODULES = {
     "clouds": ("Clouds",),
     "errors": ("DatasetNotInstalled", "EvaluationError", "InputError", "PcrobustError"),
     "nn.classifier": ("Classifier",),
-    "nn.losses": ("margin",),
+    "nn.losses": ("Goal", "margin"),
     "nn.preprocess": ("preprocess",),
     "nn.wrap": ("wrap",),
-    "plugins.contracts": ("Attack", "Dataset", "Defense", "Model", "Network"),
+    "plugins.contracts": ("Attack", "Dataset", "Defense", "Model", "Network", "TargetableAttack"),
     "plugins.hooks": ("hookimpl",),
     "randomness": ("CloudRandom",),
     "running.results": ("Results", "load_results"),
     "samples": ("Samples",),
     "threat": ("Threat",),
+    "training.recipe": ("Recipe",),
 }
 _HOMES = {name: module for module, names in _MODULES.items() for name in names}
 __all__ = sorted(_HOMES)

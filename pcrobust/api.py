@@ -15,7 +15,7 @@ from pcrobust.nn.classifier import Classifier
 from pcrobust.nn.wrap import wrap
 from pcrobust.plugins.contracts import Attack, Defense, Model
 from pcrobust.plugins.registry import Registry
-from pcrobust.running.cells import Heading, cells_for
+from pcrobust.running.cells import Heading, Part, cells_for
 from pcrobust.running.job import SuiteJob
 from pcrobust.running.results import Results
 from pcrobust.running.rows import finished_row
@@ -65,7 +65,7 @@ def evaluate(
     chosen = choose_attack(attack, Threat.parse(threat or {}, "threat"), registry)
     guard = choose(Defense, defense or "none", registry)
     samples = Samples.of(points, labels, ids)
-    heading = Heading("evaluate", "points", "points", {}, classifier.name, classifier.name, {}, guard)
+    heading = Heading("evaluate", Part("points", "points"), Part(classifier.name, classifier.name), guard)
     with Subjects(choose_device(device)) as subjects:
         setting = subjects.setting(samples, classifier, classifier.name, guard.plugin)
         cells = list(cells_for(heading, chosen, setting, seed, adaptive))
@@ -99,4 +99,4 @@ def run(
     """What `pcrobust run` does, silently. `plugins` are modules with `hookimpl` functions."""
     job = SuiteJob(suite, out, limit, [only] if isinstance(only, str) else only, data_root, device, plugins)
     with job.planned() as plan:
-        return job.run(plan)
+        return job.run(job.trained(plan))

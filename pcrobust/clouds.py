@@ -11,11 +11,7 @@ from torch.nn.utils.rnn import pad_sequence
 
 from pcrobust.errors import InputError
 from pcrobust.geometry.neighbours import nearest_rows
-
-
-def take_rows(values: Tensor, rows: Tensor) -> Tensor:
-    """Pick `rows` (B, K) from each cloud's `values` (B, N, C)."""
-    return values.gather(1, rows[..., None].expand(-1, -1, values.shape[-1]))
+from pcrobust.nn.kernels import take_rows
 
 
 @dataclass(frozen=True)

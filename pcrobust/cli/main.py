@@ -71,31 +71,22 @@ def main() -> None:
 )
 def run(dry_run: bool, **options: Any) -> None:
     """Run SUITE: a YAML file, or a built-in suite (quick, paper). Running it again resumes it."""
-    from pcrobust.cli import progress, tables
-    from pcrobust.running.job import SuiteJob
+    from pcrobust.cli.running import run_and_show
 
     _show_downloads()
-    job = SuiteJob(**options)
-    with job.planned(install=not dry_run) as plan:
-        missing = plan.missing(job.store)
-        click.echo(tables.plan_table(plan, missing, job.device))
-        if dry_run:
-            sys.exit(INCOMPLETE if any(cell.skipped for cell in plan.cells) else 0)
-        with progress.showing("Attacking", sum(missing)) as advance:
-            results = job.run(plan, advance)
-    click.echo(tables.results_tables(results))
-    sys.exit(results.exit_status)
+    sys.exit(run_and_show(dry_run, **options))
 
 
 @main.command()
 @click.argument("folder", metavar="DIR")
 @click.option("--all-attacked", is_flag=True, help="Average over all attacked clouds, as Kim et al. do.")
-def report(folder: str, all_attacked: bool) -> None:
+@click.option("--format", "form", type=click.Choice(["text", "markdown", "csv", "latex"]), default="text")
+def report(folder: str, all_attacked: bool, form: str) -> None:
     """Show the tables of an earlier run."""
-    from pcrobust.cli import tables
+    from pcrobust.reports.formats import FORMATS
     from pcrobust.running.results import load_results
 
-    click.echo(tables.results_tables(load_results(folder), all_attacked))
+    click.echo(FORMATS[form](load_results(folder), all_attacked))
 
 
 @main.command(name="list")
@@ -114,6 +105,7 @@ def list_plugins(as_json: bool) -> None:
 @click.option("--dataset", default="modelnet40", show_default=True, help="A name, or '{name: ..., ...}'.")
 @click.option("--out", type=click.Path(dir_okay=False, path_type=Path), help="Default: <model>.safetensors.")
 @click.option("--epochs", type=click.IntRange(min=1), metavar="N", help="Short for --recipe '{epochs: N}'.")
+@click.option("--published", is_flag=True, help="Start from the authors' recipe, not from the short one.")
 @click.option(
     "--recipe", default="{}", help="Changes to the recipe, such as '{rotate: false, batch_size: 16}'."
 )

@@ -7,7 +7,8 @@ import click
 from pcrobust.cli import progress
 from pcrobust.datasets import choose_data_root
 from pcrobust.devices import choose_device
-from pcrobust.plugins.contracts import Dataset, Model
+from pcrobust.errors import InputError
+from pcrobust.plugins.contracts import Dataset, Model, Network
 from pcrobust.plugins.registry import Registry
 from pcrobust.suites.reader import parse_yaml
 from pcrobust.training.job import TrainingJob
@@ -19,6 +20,7 @@ def train_and_show(
     dataset: str,
     out: Path | None,
     epochs: int | None,
+    published: bool,
     recipe: str,
     seed: int,
     limit: int | None,
@@ -27,30 +29,42 @@ def train_and_show(
 ) -> None:
     registry = Registry()
     network = registry.configure(Model, parse_yaml(model, "MODEL"))
+    if not isinstance(network, Network):
+        raise InputError(f"model {network.name} cannot be trained: it is not a pcrobust.Network")
+    base = network.published_recipe if published else network.short_recipe
+    if base is None:
+        raise InputError(f"model {network.name} has no published recipe")
+    changes = Recipe.parse(parse_yaml(recipe, "--recipe"), "--recipe").model_dump(exclude_unset=True)
     data = registry.configure(Dataset, parse_yaml(dataset, "--dataset"))
-    steps = Recipe.parse(parse_yaml(recipe, "--recipe"), "--recipe")
-    steps = steps.model_copy(update={"epochs": epochs or steps.epochs})
     job = TrainingJob(
         network,
         data.model_copy(update={"limit": limit or data.limit}),
-        steps,
+        base.changed(**changes | ({"epochs": epochs} if epochs else {})),
         out or Path(f"{network.name}.safetensors"),
         seed,
         choose_data_root(data_root),
         choose_device(device),
     )
-    left = range(steps.epochs if job.finished else job.trainer.epochs_done, steps.epochs)
-    click.echo(
-        f"Training {network.name} on {len(job.train):,} clouds of {data.name}, on {job.device}: "
-        f"{len(left)} of {steps.epochs} epochs to go."
+    show_training(job)
+
+
+def describe_training(job: TrainingJob) -> str:
+    return (
+        f"{job.card['model']} on {len(job.train):,} clouds of {job.card['dataset']}, on {job.device}: "
+        f"{len(job.points_left)} of {job.trainer.recipe.epochs} epochs to go"
     )
-    with progress.showing("Training", sum(map(steps.points_in, left))) as advance:
-        for epoch in job.epochs():
+
+
+def show_training(job: TrainingJob) -> None:
+    click.echo(f"Training {describe_training(job)}.")
+    work = job.points_left
+    with progress.showing("Training", sum(work)) as advance:
+        for epoch, points in zip(job.epochs(), work, strict=True):
             print(
                 f"epoch {epoch.number}: {epoch.points} points, loss {epoch.loss:.3f}, "
                 f"training accuracy {epoch.accuracy:.1%}",
                 flush=True,
             )
-            advance(epoch.points)
+            advance(points)
     card = job.finish()
     click.echo(f"{job.out}: accuracy {card['test_accuracy']:.2%} on {card['test_clouds']:,} test clouds.")

@@ -5,14 +5,29 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from pcrobust.clouds import Clouds, take_rows
-from pcrobust.geometry.neighbours import nearest_rows
+from pcrobust.clouds import Clouds
+from pcrobust.geometry.neighbours import nearest_rows, offsets_to_nearest
+from pcrobust.nn.kernels import take_rows
 
 
 def nearest_sq(queries: Tensor, targets: Clouds) -> Tensor:
     """(B, K): the squared distance from each query (B, K, 3) to its cloud. Exactly 0 for a member."""
     points = targets.filled()[..., :3]
     return (queries - take_rows(points, nearest_rows(queries, points))).square().sum(-1)
+
+
+@torch.no_grad()
+def neighbour_distances(clouds: Clouds, k: int) -> Tensor:
+    """(B, N, k): from each point to its k nearest other points, nearest first; 0 where a cloud runs out."""
+    xyz, mask = clouds.filled()[..., :3], clouds.mask
+    most = (clouds.lengths - 1).clamp(max=k)
+    distances = xyz.new_zeros(*mask.shape, k)
+    for count in most.unique().tolist():
+        group = most == count
+        distances[group, :, :count] = offsets_to_nearest(xyz[group], mask[group], count + 1)[0][
+            :, :, 1:
+        ].norm(dim=-1)
+    return distances
 
 
 @dataclass(frozen=True)

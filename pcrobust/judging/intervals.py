@@ -4,7 +4,7 @@ import math
 from statistics import NormalDist
 
 import numpy as np
-from scipy.special import bdtr
+from scipy.special import bdtr, stdtrit
 
 _TAIL = 0.025
 _Z = NormalDist().inv_cdf(1 - _TAIL)
@@ -14,6 +14,12 @@ def wilson_interval(hits: int, total: int) -> tuple[float, float]:
     centre = (hits + _Z**2 / 2) / (total + _Z**2)
     half = _Z * math.sqrt(hits * (total - hits) / total + _Z**2 / 4) / (total + _Z**2)
     return 0.0 if hits == 0 else centre - half, 1.0 if hits == total else centre + half
+
+
+def mean_interval(values: np.ndarray) -> tuple[float, float]:
+    """Student's, for two or more values that are not negative. A few very large ones make it too narrow."""
+    half = stdtrit(len(values) - 1, 1 - _TAIL) * values.std(ddof=1) / math.sqrt(len(values))
+    return max(0.0, float(values.mean() - half)), float(values.mean() + half)
 
 
 def median_interval(values: np.ndarray) -> tuple[float, float]:

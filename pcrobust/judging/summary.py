@@ -5,48 +5,79 @@ from typing import Any
 
 import numpy as np
 
-from pcrobust.judging.intervals import wilson_interval
+from pcrobust.judging.intervals import mean_interval, wilson_interval
+from pcrobust.judging.overlap import OVERLAPS
 from pcrobust.judging.referee import Records, points_to_break
 
-_RATES = ("clean_accuracy", "success_rate", "robust_accuracy", "defense_success")
+_RATES = ("clean_accuracy", "success_rate", "robust_accuracy", "defense_success", "target_rate")
 _MEASURES = ("points", "chamfer_sq", "hausdorff_sq", "displacement")
+_MEANS = [f"mean_{measure}{over}" for over in ("", "_all") for measure in _MEASURES]
 
 # The figures of a row that did not run.
 NO_FIGURES: dict[str, None] = dict.fromkeys(
     [
-        *("clouds", "attacked", "successes"),
-        *(name for rate in _RATES for name in (rate, f"{rate}_interval")),
-        "median_points",
-        *(f"mean_{measure}{over}" for over in ("", "_all") for measure in _MEASURES),
+        *("clouds", "attacked", "successes", "median_points"),
+        *(name for figure in (*_RATES, *_MEANS, *OVERLAPS) for name in (figure, f"{figure}_interval")),
     ]
 )
 
 
-def summarise(records: Records, undefended: Records | None = None) -> dict[str, Any]:
-    """`undefended`: the same adversarial clouds, judged without the defense."""
-    attacked, success = records["attacked"], records["success"]
+def summarise(
+    records: Records,
+    undefended: Records | None = None,
+    source_right: np.ndarray | None = None,
+    target: int | None = None,
+    overlap: np.ndarray | None = None,
+) -> dict[str, Any]:
+    """`undefended`: the same adversarial clouds, judged without the defense.
+
+    A transfer counts as attacked only the clouds where its source is right too.
+    """
+    right = records["attacked"]
+    counted = np.ones_like(right) if source_right is None else source_right
+    attacked, success = right & counted, records["success"] & counted
     figures: dict[str, Any] = {
         **NO_FIGURES,
         "clouds": len(attacked),
         "attacked": int(attacked.sum()),
         "successes": int(success.sum()),
-        **_rate("clean_accuracy", attacked),
+        **_rate("clean_accuracy", right),
         **_rate("success_rate", success[attacked]),
-        **_rate("robust_accuracy", attacked & ~success),
+        **_rate("robust_accuracy", right & ~records["success"]),
     }
     if undefended is not None:
         undone = records["prediction"] == records["label"]
-        figures |= _rate("defense_success", undone[undefended["success"]])
+        figures |= _rate("defense_success", undone[undefended["success"] & counted])
+    if target is not None:
+        hits = success & (records["prediction"] == target)
+        figures |= _rate("target_rate", hits[attacked & (records["label"] != target)])
     if attacked.any():
         median = float(np.median(points_to_break(records)[attacked]))
         figures["median_points"] = median if math.isfinite(median) else None  # JSON has no infinity
     for over, chosen in ("", success), ("_all", attacked):
-        if chosen.any():
-            figures |= {f"mean_{name}{over}": float(records[name][chosen].mean()) for name in _MEASURES}
+        for name in _MEASURES:
+            figures |= _mean(f"mean_{name}{over}", records[name][chosen])
+    if overlap is not None:
+        for name, shares in zip(OVERLAPS, overlap[attacked & (records["points"] > 0)].T, strict=True):
+            figures |= _mean(name, shares)
     return figures
+
+
+def success_curve(records: Records, budgets: np.ndarray) -> np.ndarray:
+    """For each number of points, how many clouds were broken with at most that many."""
+    return np.searchsorted(np.sort(points_to_break(records)), budgets, side="right")
 
 
 def _rate(name: str, hits: np.ndarray) -> dict[str, Any]:
     if not len(hits):
         return {}
     return {name: float(hits.mean()), f"{name}_interval": list(wilson_interval(int(hits.sum()), len(hits)))}
+
+
+def _mean(name: str, values: np.ndarray) -> dict[str, Any]:
+    if not len(values):
+        return {}
+    return {
+        name: float(values.mean()),
+        f"{name}_interval": list(mean_interval(values)) if len(values) > 1 else None,
+    }

@@ -17,6 +17,8 @@ class Classifier(nn.Module):
     random: bool | None = None
     # Points per call on a CPU. Plain modules slow down once their activations leave the cache.
     cpu_batch_points = 4096
+    # The share of each cloud's points that training has kept. Neighbourhoods may shrink to match.
+    density = 1.0
 
     def forward(self, clouds: Clouds | Tensor) -> Tensor:
         return self.logits(clouds if isinstance(clouds, Clouds) else Clouds.from_tensor(clouds))

@@ -8,15 +8,33 @@ from torch.autograd.function import once_differentiable
 from torch.nn import functional
 
 
-def pointwise(x: Tensor, weight: Tensor, bias: Tensor | None = None, relu: bool = False) -> Tensor:
-    """A linear layer over the points of `x` (B, N, C), then ReLU if asked."""
-    if x.device.type != "cpu" or x.dtype != torch.float32:
-        y = functional.linear(x, weight, bias)
-        return y.relu() if relu else y
+def full_precision(like: Tensor) -> torch.autocast:
+    """A context for the steps that mixed-precision training must not round."""
+    return torch.autocast(like.device.type, enabled=False)
+
+
+def take_rows(values: Tensor, rows: Tensor) -> Tensor:
+    """Pick `rows` (B, K) from each cloud's `values` (B, N, C)."""
+    return values.gather(1, rows[..., None].expand(-1, -1, values.shape[-1]))
+
+
+def activate(x: Tensor, slope: float) -> Tensor:
+    """Leaky ReLU, in place. A slope of 0 is ReLU, and 1 does nothing."""
+    if slope == 1:
+        return x
+    return functional.leaky_relu_(x, slope) if slope else x.relu_()
+
+
+def pointwise(x: Tensor, weight: Tensor, bias: Tensor | None = None, slope: float = 1.0) -> Tensor:
+    """A linear layer over the points of `x` (B, N, C), then `activate`."""
+    if x.device.type != "cpu" or x.dtype != torch.float32 or torch.is_autocast_enabled("cpu"):
+        return activate(functional.linear(x, weight, bias), slope)
     # A channels-last 1x1 convolution is the same product, but runs on oneDNN rather than on MKL,
     # which is half as fast on AMD processors.
-    image = functional.conv2d(as_image(x), weight[..., None, None], bias)
-    return _from_image(image.relu_() if relu else image)  # in place on a view, autograd would copy
+    # On one thread torch would leave oneDNN, unless there is a dilation, which a 1x1 kernel ignores.
+    dilation = (1, 2 if torch.get_num_threads() == 1 else 1)
+    image = functional.conv2d(as_image(x), weight[..., None, None], bias, dilation=dilation)
+    return _from_image(activate(image, slope))  # in place on a view, autograd would copy
 
 
 def mean_and_covariance(rows: Tensor) -> tuple[Tensor, Tensor]:
@@ -53,8 +71,8 @@ class _MeanAndCovariance(torch.autograd.Function):
     @once_differentiable
     def backward(ctx: Any, grad_mean: Tensor, grad_covariance: Tensor) -> Tensor:
         (centred,) = ctx.saved_tensors
-        count = len(centred)
-        return pointwise(centred[None], (grad_covariance + grad_covariance.T) / count, grad_mean / count)[0]
+        weight, bias = (grad_covariance + grad_covariance.T) / len(centred), grad_mean / len(centred)
+        return pointwise(centred[None], weight.to(centred.dtype), bias)[0]
 
 
 class _ShareAmongCopies(torch.autograd.Function):

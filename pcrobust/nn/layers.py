@@ -2,49 +2,72 @@
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 
-from pcrobust.nn.kernels import mean_and_covariance, pointwise
+from pcrobust.nn.kernels import activate, full_precision, mean_and_covariance, pointwise
 from pcrobust.nn.pooling import PerPoint, linear_max, pool_winners
 
 
-class _NormalisedLinear(nn.Module):
-    def __init__(self, inputs: int, outputs: int) -> None:
-        super().__init__()
-        self.linear = nn.Linear(inputs, outputs)
-        self.norm = nn.BatchNorm1d(outputs)
+class NormalisedLinear(nn.Module):
+    """A linear layer and its batch norm. `slope` is the activation's, below zero: 0 is ReLU."""
 
-    def _running_statistics(self) -> tuple[Tensor, Tensor]:
+    def __init__(self, inputs: int, outputs: int, bias: bool = True, slope: float = 0.0) -> None:
+        super().__init__()
+        self.linear = nn.Linear(inputs, outputs, bias)
+        self.norm = nn.BatchNorm1d(outputs)
+        self.slope = slope
+
+    def running_statistics(self) -> tuple[Tensor, Tensor]:
         assert self.norm.running_mean is not None and self.norm.running_var is not None
         return self.norm.running_mean, self.norm.running_var
 
-    def _folded(self, mean: Tensor, variance: Tensor) -> tuple[Tensor, Tensor]:
+    def batch_statistics(self, centre: Tensor, covariance: Tensor, count: int) -> tuple[Tensor, Tensor]:
+        """The output's mean and variance, from the mean and covariance of `count` inputs."""
+        weight = self.linear.weight
+        with full_precision(weight):
+            mean = self.linear(centre.to(weight.dtype))
+        variance = ((weight @ covariance) * weight).sum(1).clamp(min=0)
+        with torch.no_grad():
+            running_mean, running_variance = self.running_statistics()
+            assert self.norm.momentum is not None
+            running_mean.lerp_(mean, self.norm.momentum)
+            running_variance.lerp_(variance * count / (count - 1), self.norm.momentum)
+        return mean, variance
+
+    def folded(self, statistics: tuple[Tensor, Tensor] | None = None) -> tuple[Tensor, Tensor]:
         """The weight and bias of one linear layer that includes the batch norm."""
+        mean, variance = statistics or self.running_statistics()
         scale = self.norm.weight * (variance + self.norm.eps).rsqrt()
-        return self.linear.weight * scale[:, None], (self.linear.bias - mean) * scale + self.norm.bias
+        shift = -mean if self.linear.bias is None else self.linear.bias - mean
+        return self.linear.weight * scale[:, None], shift * scale + self.norm.bias
+
+    def normalise_and_activate(self, linear: Tensor) -> Tensor:
+        return activate(self.norm(linear.flatten(0, -2)), self.slope).view(linear.shape)
 
 
-class Dense(_NormalisedLinear):
-    """Linear, optional dropout, batch norm and ReLU on one vector per cloud: (B, C) to (B, D)."""
+class Dense(NormalisedLinear):
+    """Linear, optional dropout, batch norm and activation on one vector per cloud: (B, C) to (B, D)."""
 
-    def __init__(self, inputs: int, outputs: int, dropout: float = 0.0) -> None:
-        super().__init__(inputs, outputs)
-        self.dropout = nn.Dropout(dropout)
+    def __init__(
+        self, inputs: int, outputs: int, bias: bool = True, slope: float = 0.0, dropout: float = 0.0
+    ) -> None:
+        super().__init__(inputs, outputs, bias, slope)
+        self.dropout = dropout
 
     def forward(self, x: Tensor) -> Tensor:
-        return self.norm(self.dropout(self.linear(x))).relu()
+        return self.normalise_and_activate(functional.dropout(self.linear(x), self.dropout, self.training))
 
 
-class Pointwise(_NormalisedLinear):
-    """Linear, batch norm and ReLU on every point: (B, N, C) to (B, N, D)."""
+class Pointwise(NormalisedLinear):
+    """Linear, batch norm and activation on every point: (B, N, C) to (B, N, D)."""
 
     def forward(self, x: Tensor) -> Tensor:
         if self.training:
-            linear = pointwise(x, self.linear.weight, self.linear.bias)
-            return self.norm(linear.flatten(0, 1)).relu().view(linear.shape)
-        return pointwise(x, *self._folded(*self._running_statistics()), relu=True)
+            return self.normalise_and_activate(pointwise(x, self.linear.weight, self.linear.bias))
+        return pointwise(x, *self.folded(), slope=self.slope)
 
 
-class PooledLinear(_NormalisedLinear):
+class PooledLinear(NormalisedLinear):
     """Linear and batch norm on every point, then the maximum over points: (B, N, C) to (B, D).
 
     Pass the per-point layers that feed it as `before`: in eval mode, their backward pass then runs
@@ -52,26 +75,15 @@ class PooledLinear(_NormalisedLinear):
     """
 
     def forward(self, x: Tensor, before: PerPoint | None = None) -> Tensor:
+        statistics = None
         if self.training:
             x, before = before(x) if before else x, None  # batch statistics depend on every point
-        statistics = self._batch_statistics(x) if self.training else self._running_statistics()
-        weight, bias = self._folded(*statistics)
-        return linear_max(x, weight, before) + bias
+            rows = x.flatten(0, 1)
+            statistics = self.batch_statistics(*mean_and_covariance(rows), len(rows))
+        weight, bias = self.folded(statistics)
+        pooled = linear_max(x, weight, before)
+        return pooled + bias.to(pooled.dtype)
 
     def winners(self, x: Tensor, before: PerPoint | None = None) -> Tensor:
         """(B, D): the point that wins each channel."""
-        weight, _ = self._folded(*self._running_statistics())
-        return pool_winners(x, weight, before)[1]
-
-    def _batch_statistics(self, x: Tensor) -> tuple[Tensor, Tensor]:
-        """The output's mean and variance, which follow from the input's mean and covariance."""
-        rows = x.flatten(0, 1)
-        centre, covariance = mean_and_covariance(rows)
-        mean = self.linear(centre)
-        variance = ((self.linear.weight @ covariance) * self.linear.weight).sum(1).clamp(min=0)
-        with torch.no_grad():
-            running_mean, running_variance = self._running_statistics()
-            assert self.norm.momentum is not None
-            running_mean.lerp_(mean, self.norm.momentum)
-            running_variance.lerp_(variance * len(rows) / (len(rows) - 1), self.norm.momentum)
-        return mean, variance
+        return pool_winners(x, self.folded()[0], before)[1]

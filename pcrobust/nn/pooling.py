@@ -32,6 +32,19 @@ def max_over_points(scores: Tensor) -> tuple[Tensor, Tensor]:
     return values.flatten(1), indices.flatten(1)
 
 
+def two_largest(x: Tensor, mask: Tensor) -> Tensor:
+    """(B, C, 2): each channel's two largest values in `x` (B, N, C) over the points in `mask`."""
+    scores = x.detach().masked_fill(~mask[..., None], -torch.inf)
+    first = max_over_points(scores)[1]
+    second = max_over_points(scores.scatter_(1, first[:, None], -torch.inf))[1]
+    return x.gather(1, torch.stack([first, second], 1)).mT
+
+
+def max_and_mean(x: Tensor, mask: Tensor) -> tuple[Tensor, Tensor]:
+    """The maximum of `x` (B, N, C) over all points, and its mean over those in `mask`."""
+    return _MaxAndMean.apply(x, (mask / mask.sum(1, keepdim=True, dtype=torch.float64)).to(x.dtype))
+
+
 @torch.no_grad()
 def pool_winners(x: Tensor, weight: Tensor, before: PerPoint | None = None) -> tuple[Tensor, Tensor]:
     """`(before(x) @ weight.T).max(1)`, in pieces that fit the cache."""
@@ -88,6 +101,7 @@ class _WinnersGradient(torch.autograd.Function):
     @once_differentiable
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
         features, weight, rows = (tensor.detach() for tensor in ctx.saved_tensors)
+        weight = weight.to(features.dtype)  # they differ in mixed precision
         grad_features = grad_weight = None
         if ctx.needs_input_grad[1]:
             # One bag per point, holding the channels that it won.
@@ -100,3 +114,20 @@ class _WinnersGradient(torch.autograd.Function):
         if ctx.needs_input_grad[2]:
             grad_weight = functional.embedding_bag(rows.T, features, mode="sum", per_sample_weights=grad.T)
         return None, grad_features, grad_weight, None
+
+
+class _MaxAndMean(torch.autograd.Function):
+    """Writes one gradient of the input's size, where autograd would write three."""
+
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, shares: Tensor) -> tuple[Tensor, Tensor]:
+        maxima, winners = max_over_points(x)
+        ctx.save_for_backward(shares, winners)
+        return maxima, (shares[:, None] @ x).squeeze(1)
+
+    @staticmethod
+    @once_differentiable
+    def backward(ctx: Any, grad_max: Tensor, grad_mean: Tensor) -> tuple[Tensor, None]:
+        shares, winners = ctx.saved_tensors
+        grad = shares[..., None] * grad_mean[:, None].contiguous()
+        return grad.scatter_add_(1, winners[:, None], grad_max[:, None]), None

@@ -1,23 +1,28 @@
 """What an attack, a defense, a model and a dataset must provide."""
 
 import inspect
+import sys
 from abc import abstractmethod
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, ClassVar, Literal
 
-from pydantic import PositiveInt
+import torch
+from pydantic import NonNegativeInt, PositiveInt
 from torch import Tensor, nn
 
 from pcrobust.clouds import Clouds
-from pcrobust.errors import InputError
+from pcrobust.errors import InputError, unknown
 from pcrobust.hashing import digest
 from pcrobust.nn.classifier import Classifier
+from pcrobust.nn.losses import Goal
 from pcrobust.nn.weights import load_tensors, read_weights
 from pcrobust.randomness import CloudRandom
 from pcrobust.samples import Samples
 from pcrobust.settings import Settings
 from pcrobust.threat import Mode, Threat
+from pcrobust.training.recipe import Recipe
 
 Split = Literal["train", "test"]
 
@@ -67,11 +72,37 @@ class Attack(Plugin):
         """About how often `run` calls the model. If given, progress moves during a batch, not just after."""
         return None
 
+    def target_class(self, class_names: Sequence[str] | None, classes: int) -> int | None:
+        """The class that it aims for, if any."""
+        return None
+
     @abstractmethod
     def run(
         self, model: Classifier, clouds: Clouds, labels: Tensor, threat: Threat, random: CloudRandom
     ) -> Clouds:
         """One adversarial cloud per clean one. Each clean cloud is centred, with radius 1."""
+
+
+class TargetableAttack(Attack):
+    """An attack that can aim for one class."""
+
+    target: NonNegativeInt | str | None = None
+    """A class number or name to aim for. Default, and for clouds of that class: any wrong class."""
+
+    def target_class(self, class_names: Sequence[str] | None, classes: int) -> int | None:
+        if isinstance(self.target, str):
+            if class_names is None:
+                raise InputError(f"the model has no class names: give the target {self.target!r} as a number")
+            if self.target not in class_names:
+                raise InputError(unknown("target class", self.target, class_names))
+            return list(class_names).index(self.target)
+        if self.target is not None and self.target >= classes:
+            raise InputError(f"target {self.target} is out of range: the model has {classes} classes")
+        return self.target
+
+    def goal(self, model: Classifier, labels: Tensor) -> Goal:
+        # The plan has checked a number against the model's classes.
+        return Goal(labels, self.target_class(model.class_names, sys.maxsize))
 
 
 class Defense(Plugin):
@@ -90,9 +121,11 @@ class Network(Model):
     """A model that `pcrobust train` can train."""
 
     shipped_weights: ClassVar[Path | None] = None
+    short_recipe: ClassVar[Recipe] = Recipe()
+    published_recipe: ClassVar[Recipe | None] = None
 
     weights: Path | None = None
-    """A safetensors file or a PyTorch checkpoint. Default: the weights that ship with the network."""
+    """A safetensors file or a PyTorch checkpoint. Default: the shipped ones, or a suite trains some."""
 
     @abstractmethod
     def build(self, classes: int) -> Classifier:
@@ -103,6 +136,17 @@ class Network(Model):
         if classes is None:
             raise InputError("they were not written by `pcrobust train`")
         return load_tensors(self.build(classes), tensors)
+
+    def has_weights_for(self, class_names: Sequence[str] | None) -> bool:
+        """Whether `weights` is set, or the shipped ones have this structure and know these classes."""
+        if self.weights or self.shipped_weights is None:
+            return self.weights is not None
+        shipped = read_weights(self.shipped_weights)
+        if not shipped.class_names:
+            return True
+        with torch.device("meta"):
+            same_layers = self.build(len(shipped.class_names)).state_dict().keys() == shipped.tensors.keys()
+        return same_layers and set(class_names or ()) <= set(shipped.class_names)
 
     def load(self) -> Classifier:
         path = self.weights or self.shipped_weights

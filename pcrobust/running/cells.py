@@ -1,7 +1,7 @@
 """A cell: one attack on one model, defense and dataset. Each gives one row."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from pcrobust.hashing import digest
@@ -9,7 +9,17 @@ from pcrobust.plugins.contracts import Defense
 from pcrobust.running.store import entry_name
 from pcrobust.running.subjects import Setting, Subject
 from pcrobust.samples import Samples
-from pcrobust.suites.suite import AttackChoice, Choice
+from pcrobust.suites.suite import AttackChoice, Choice, Presentation
+from pcrobust.training.job import TrainingJob
+
+
+@dataclass(frozen=True)
+class Part:
+    """A dataset or a model, as a row reports it."""
+
+    name: str
+    label: str
+    params: dict[str, Any] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -17,13 +27,11 @@ class Heading:
     """The names and parameters that a row reports."""
 
     experiment: str
-    dataset: str
-    dataset_label: str
-    dataset_params: dict[str, Any]
-    model: str
-    model_label: str
-    model_params: dict[str, Any]
+    dataset: Part
+    model: Part  # the one that judges
     defense: Choice[Defense]
+    source: Part | None = None  # the model attacked, in a transfer
+    presentation: Presentation = field(default_factory=Presentation)
 
 
 @dataclass(frozen=True)
@@ -34,32 +42,34 @@ class Cell:
     adaptive: bool  # the attack runs through the defense, not before it
     setting: Setting | None
     skipped: str | None = None  # why the cell cannot run
+    awaits: TrainingJob | None = None  # what will give its model weights
+
+    @property
+    def label_parts(self) -> tuple[str, str, str, str]:
+        head = self.heading
+        return head.dataset.label, head.model.label, self.attack.label, head.defense.label
 
     @property
     def id(self) -> str:
-        head = self.heading
-        parts = [head.experiment, head.dataset_label, head.model_label, self.attack.label, head.defense.label]
-        return "/".join(parts + ["adaptive"] * self.adaptive)
+        return "/".join([self.heading.experiment, *self.label_parts] + ["adaptive"] * self.adaptive)
 
     @property
     def labels(self) -> dict[str, str]:
         """How tables name the cell's parts."""
-        defense = self.heading.defense.label
-        if self.setting and self.setting.defended:
-            defense += ", adaptive" if self.adaptive else ", oblivious"
-        return {
-            "dataset": self.heading.dataset_label,
-            "model": self.heading.model_label,
-            "attack": self.attack.label,
-            "defense": defense,
-            "threat": self.attack.threat.label,
-        }
+        labels = dict(zip(("dataset", "model", "attack", "defense"), self.label_parts, strict=True))
+        if self.heading.defense.plugin.name != "none":
+            labels["defense"] += ", adaptive" if self.adaptive else ", oblivious"
+        return labels | {"threat": self.attack.threat.label}
 
     @property
     def source(self) -> Subject:
         """The model that the attack sees."""
         assert self.setting
-        return self.setting.judge if self.adaptive else self.setting.model
+        return self.setting.judge if self.adaptive else self.setting.source or self.setting.model
+
+    @property
+    def shows_overlap(self) -> bool:
+        return self.heading.presentation.show == "critical_overlap"
 
     def generated_name(self, shard: Samples, source_right: bool = True) -> str:
         """The entry for the shard's clouds that the source gets right, or for the rest."""
@@ -72,8 +82,10 @@ def cells_for(
     heading: Heading, attack: AttackChoice, setting: Setting, seed: int, adaptive: bool
 ) -> Iterator[Cell]:
     """The attack before the defense and, if there is one and `adaptive` is set, through it."""
-    for through in (False, True) if adaptive and setting.defended else (False,):
-        source = setting.judge if through else setting.model
-        lacking = ", ".join(sorted(attack.plugin.needs - source.classifier.stand_in().capabilities))
-        skipped = f"{attack.label} needs {lacking}, which the model lacks" if lacking else None
-        yield Cell(heading, attack, seed, through, setting, skipped)
+    attack.plugin.target_class(setting.model.classifier.class_names, setting.model.classes)
+    for through in (False, True) if adaptive and setting.defended and not setting.source else (False,):
+        cell = Cell(heading, attack, seed, through, setting)
+        needs = attack.plugin.needs | ({"critical_points"} if cell.shows_overlap else set())
+        lacking = ", ".join(sorted(needs - cell.source.classifier.stand_in().capabilities))
+        skipped = f"{attack.label} needs {lacking}, which {(heading.source or heading.model).label} lacks"
+        yield Cell(heading, attack, seed, through, setting, skipped) if lacking else cell

@@ -11,13 +11,17 @@ from pcrobust.datasets import choose_data_root
 from pcrobust.devices import choose_device
 from pcrobust.errors import InputError, PcrobustError
 from pcrobust.plugins.registry import Registry
+from pcrobust.reports.files import write_reports
+from pcrobust.running.cells import Cell
 from pcrobust.running.plan import Plan, Planner
-from pcrobust.running.results import RESULTS_NAME, Results, earlier_results, save_results
+from pcrobust.running.results import RESULTS_NAME, Results, earlier_results, load_results, save_results
 from pcrobust.running.rows import check_requirements, finished_row, unfinished_row
 from pcrobust.running.runner import Runner
 from pcrobust.running.store import Store
 from pcrobust.running.subjects import Subjects
+from pcrobust.running.supplies import Supplies
 from pcrobust.suites.suite import find_suite, load_suite
+from pcrobust.training.job import TrainingJob
 
 
 class SuiteJob:
@@ -46,9 +50,19 @@ class SuiteJob:
     def planned(self, install: bool = True) -> Iterator[Plan]:
         """Load and check everything. Without `install`, absent datasets are not fetched."""
         with Subjects(self.device) as subjects:
-            yield Planner(self._suite, subjects, self._data_root, self._limit, install).plan()
+            self._supplies = Supplies(self._suite, self._data_root, install, self.device)
+            self._planner = Planner(self._suite, subjects, self._supplies, self._limit)
+            yield self._planner.plan()
 
-    def run(self, plan: Plan, advance: Callable[[float], None] | None = None) -> Results:
+    def trained(self, plan: Plan, run: Callable[[TrainingJob], object] = TrainingJob.run) -> Plan:
+        """The plan once the networks that it waits for have been trained by `run`."""
+        while plan.trainings:  # a transfer waits for one of its models at a time
+            for training in plan.trainings:
+                self._supplies.train(training, run)
+            plan = self._planner.plan()
+        return plan
+
+    def run(self, plan: Plan, advance: Callable[[Cell, float], None] | None = None) -> Results:
         runner = Runner(self.store, self.device, advance)
         rows, outcomes = [], {}
         with self._locked():
@@ -62,7 +76,10 @@ class SuiteJob:
                 except Exception as error:  # one broken plugin must not stop the other cells
                     rows.append(unfinished_row(cell, "failed", _explain(error)))
             results = Results(self.out / RESULTS_NAME, rows, list(check_requirements(plan, outcomes)))
-            return save_results(results, self._untouched)
+            results = save_results(results, self._untouched)
+            if results.path.name == RESULTS_NAME:
+                write_reports(load_results(results.path), self.out)
+            return results
 
     @contextmanager
     def _locked(self) -> Iterator[None]:

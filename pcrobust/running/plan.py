@@ -1,24 +1,20 @@
 """Turns a suite into cells. All input is loaded and checked here, before any long work."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import product
-from pathlib import Path
 
-from pcrobust.datasets import load_dataset
-from pcrobust.errors import DatasetNotInstalled, InputError, PcrobustError
+from pcrobust.errors import InputError
 from pcrobust.hashing import digest
 from pcrobust.judging.requirements import Requirements
-from pcrobust.nn.classifier import Classifier
-from pcrobust.nn.wrap import wrap
-from pcrobust.plugins.contracts import Dataset, Model
-from pcrobust.randomness import seeded
-from pcrobust.running.cells import Cell, Heading, cells_for
+from pcrobust.plugins.contracts import Dataset, Defense, Model
+from pcrobust.running.cells import Cell, Heading, Part, cells_for
 from pcrobust.running.store import Store
 from pcrobust.running.subjects import Setting, Subjects
-from pcrobust.samples import Samples
+from pcrobust.running.supplies import Supplies, Unavailable, blamed_on
 from pcrobust.suites.suite import Choice, Experiment, Suite
+from pcrobust.training.job import TrainingJob
 
 
 @dataclass(frozen=True)
@@ -26,11 +22,24 @@ class Plan:
     cells: Sequence[Cell]
     requirements: dict[str, Requirements]  # by experiment
 
+    @property
+    def trainings(self) -> list[TrainingJob]:
+        """The networks that have to be trained first."""
+        return list(dict.fromkeys(cell.awaits for cell in self.cells if cell.awaits))
+
     def missing(self, store: Store) -> list[int]:
         """Per cell, the clouds left to attack. Work that cells share counts for the first of them."""
         counted: set[str] = set()
         counts = []
         for cell in self.cells:
+            if cell.awaits:
+                name = digest(cell.awaits.card, cell.attack.plugin.identity, cell.attack.threat.model_dump())
+                clouds = len(cell.awaits.test)
+                counts.append(
+                    0 if name in counted else min(clouds, cell.heading.dataset.params["limit"] or clouds)
+                )
+                counted.add(name)
+                continue
             shards = cell.setting.shards if cell.setting and not cell.skipped else ()
             sizes = {cell.generated_name(shard): len(shard) for shard in shards}
             counts.append(
@@ -41,83 +50,72 @@ class Plan:
 
 
 class Planner:
-    """Loads each model and dataset once, however many experiments use it."""
-
-    def __init__(
-        self, suite: Suite, subjects: Subjects, data_root: Path, limit: int | None, install: bool
-    ) -> None:
-        self._suite, self._subjects, self._data_root = suite, subjects, data_root
-        self._limit, self._install = limit, install
-        self._models: dict[str, Classifier] = {}
-        self._datasets: dict[str, Samples | DatasetNotInstalled] = {}
+    def __init__(self, suite: Suite, subjects: Subjects, supplies: Supplies, limit: int | None) -> None:
+        self._suite, self._subjects, self._supplies, self._limit = suite, subjects, supplies, limit
 
     def plan(self) -> Plan:
         experiments = self._suite.experiments
         # Models first: a bad weights file should not wait for a download.
         for experiment in experiments:
-            for model in experiment.models:
-                self._model(model)
+            for pairing in experiment.models:
+                self._supplies.check(pairing.judge.plugin)
         cells = [cell for experiment in experiments for cell in self._cells(experiment)]
+        name, count = Counter(cell.id for cell in cells).most_common(1)[0]
+        if count > 1:
+            raise InputError(f"{count} cells have the id {name}; change a label")
         return Plan(cells, {experiment.name: experiment.require for experiment in experiments})
 
     def _cells(self, experiment: Experiment) -> Iterator[Cell]:
         seed = self._suite.seed
-        for dataset, model, defense in product(experiment.datasets, experiment.models, experiment.defenses):
+        for dataset, pairing, defense in product(experiment.datasets, experiment.models, experiment.defenses):
             limit = self._limit or dataset.plugin.limit
+            judge, source = pairing.judge, pairing.source
             heading = Heading(
                 experiment.name,
-                *(dataset.plugin.name, dataset.label, dataset.plugin.params | {"limit": limit}),
-                *(model.plugin.name, model.label, model.plugin.params),
+                Part(dataset.plugin.name, dataset.label, dataset.plugin.params | {"limit": limit}),
+                Part(judge.plugin.name, pairing.label, judge.plugin.params),
                 defense,
+                Part(source.plugin.name, source.label, source.plugin.params) if source else None,
+                experiment.presentation,
             )
-            samples = self._samples(dataset)
-            if isinstance(samples, DatasetNotInstalled):
-                yield from (
-                    Cell(heading, attack, seed, False, None, str(samples)) for attack in experiment.attacks
-                )
+            try:
+                setting = self._setting(dataset, limit, judge, defense)
+                if source:
+                    attacked = self._setting(dataset, limit, source, defense)
+                    with blamed_on(f"transfer from {pairing.label}"):
+                        setting = setting.attacked_through(attacked)
+            except Unavailable as lack:
+                for attack in experiment.attacks:
+                    yield Cell(heading, attack, seed, False, None, str(lack), lack.training)
                 continue
-            with _blamed_on(f"model {model.label} with defense {defense.label} on dataset {dataset.label}"):
-                setting = self._subjects.setting(
-                    samples.select(range(len(samples))[:limit]),
-                    self._model(model),
-                    model.plugin.identity,
-                    defense.plugin,
-                )
             _check_requirements(experiment, setting)
             for attack in experiment.attacks:
-                yield from cells_for(heading, attack, setting, seed, experiment.adaptive)
+                with blamed_on(f"attack {attack.label} on model {pairing.label}"):
+                    cells = list(cells_for(heading, attack, setting, seed, experiment.adaptive))
+                yield from cells
 
-    def _model(self, model: Choice[Model]) -> Classifier:
-        key = digest(model.plugin.name, model.plugin.params)
-        if key not in self._models:
-            with _blamed_on(f"model {model.plugin.name}"), seeded(0, self._subjects.device):
-                self._models[key] = wrap(model.plugin.load())
-        return self._models[key]
-
-    def _samples(self, dataset: Choice[Dataset]) -> Samples | DatasetNotInstalled:
-        key = digest(dataset.plugin.name, dataset.plugin.params | {"limit": None})
-        if key not in self._datasets:
-            try:
-                samples = load_dataset(dataset.plugin, self._data_root, self._install)
-                self._datasets[key] = samples.sample(self._suite.seed, None)
-            except DatasetNotInstalled as absence:
-                self._datasets[key] = absence
-        return self._datasets[key]
+    def _setting(
+        self, dataset: Choice[Dataset], limit: int | None, model: Choice[Model], defense: Choice[Defense]
+    ) -> Setting:
+        samples = self._supplies.samples(dataset.plugin)
+        classifier = self._supplies.classifier(model.plugin, dataset.plugin)
+        with blamed_on(f"model {model.label} with defense {defense.label} on dataset {dataset.label}"):
+            chosen = samples.select(range(len(samples))[:limit])
+            return self._subjects.setting(chosen, classifier, model.plugin.identity, defense.plugin)
 
 
 def _check_requirements(experiment: Experiment, setting: Setting) -> None:
-    require = experiment.require
-    if setting.defended and not experiment.adaptive and (require.robust_accuracy or require.median_points):
+    if not (experiment.require.robust_accuracy or experiment.require.median_points):
+        return
+    if setting.defended and not experiment.adaptive:
         raise InputError(
             f"experiment {experiment.name}: an attack that ignores the defense cannot show robustness; "
             "remove `adaptive: false`, or the requirement"
         )
-
-
-@contextmanager
-def _blamed_on(culprit: str) -> Iterator[None]:
-    try:
-        yield
-    except Exception as error:
-        reason = error if isinstance(error, PcrobustError) else f"{type(error).__name__}: {error}"
-        raise InputError(f"{culprit}: {reason}") from error
+    names, classes = setting.model.classifier.class_names, setting.model.classes
+    untargeted = {a.threat for a in experiment.attacks if a.plugin.target_class(names, classes) is None}
+    if any(attack.threat not in untargeted for attack in experiment.attacks):
+        raise InputError(
+            f"experiment {experiment.name}: an attack that aims for one class cannot show robustness; "
+            "add one without a target under the same threat, or remove the requirement"
+        )

@@ -18,10 +18,12 @@ def finished_row(cell: Cell, outcome: Outcome) -> Row:
     assert cell.setting
     notes = outcome.cloud_files.values()
     runtimes = {tuple(note["runtime"].items()): note["runtime"] for note in notes}
+    model = cell.setting.model
+    target = cell.attack.plugin.target_class(model.classifier.class_names, model.classes)
     return _heading(cell) | {
         "status": "ok",
         "reason": None,
-        **summarise(outcome.records, outcome.undefended),
+        **summarise(outcome.records, outcome.undefended, outcome.source_right, target, outcome.overlap),
         "random_model": cell.setting.judge.random,
         "attack_seconds": sum(note["seconds"] for note in notes),
         "runtimes": list(runtimes.values()),
@@ -39,20 +41,25 @@ def _heading(cell: Cell) -> Row:
     return {
         "id": cell.id,
         "experiment": head.experiment,
-        "dataset": head.dataset,
-        "model": head.model,
-        "source_model": head.model,
+        "dataset": head.dataset.name,
+        "model": head.model.name,
+        "source_model": (head.source or head.model).name,
         "attack": attack.name,
         "defense": head.defense.plugin.name,
         "labels": cell.labels,
         "params": attack.params,
         "attack_version": attack.version,
-        "dataset_params": head.dataset_params,
-        "model_params": head.model_params,
+        "dataset_params": head.dataset.params,
+        "model_params": head.model.params,
+        "source_model_params": (head.source or head.model).params,
+        "transfer": head.source is not None,
         "defense_params": head.defense.plugin.params,
         "threat": threat.model_dump() | {"label": threat.label},
         "adaptive": cell.adaptive,
         "seed": cell.seed,
+        "title": head.presentation.title,
+        "show": head.presentation.show,
+        "published": None if cell.adaptive else head.presentation.published.get(cell.label_parts),
     }
 
 
@@ -61,8 +68,10 @@ def check_requirements(plan: Plan, outcomes: Mapping[str, Outcome]) -> Iterator[
     groups: dict[tuple[str, str], list[Cell]] = defaultdict(list)
     for cell in plan.cells:
         head = cell.heading
+        if head.source:  # an attack made for another model cannot show robustness
+            continue
         subject = "/".join(
-            [head.dataset_label, head.model_label, head.defense.label, cell.attack.threat.label]
+            [head.dataset.label, head.model.label, head.defense.label, cell.attack.threat.label]
         )
         groups[head.experiment, subject].append(cell)
     for (experiment, subject), cells in groups.items():

@@ -1,7 +1,7 @@
 """The two stored stages, generate and judge, shard by shard."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -9,8 +9,10 @@ import numpy as np
 import torch
 
 from pcrobust.batching import batches
+from pcrobust.clouds import Clouds
 from pcrobust.devices import describe_device
 from pcrobust.hashing import digest, digest_arrays
+from pcrobust.judging.overlap import critical_overlap
 from pcrobust.judging.predictions import predict
 from pcrobust.judging.referee import REFEREE_VERSION, Records, joined, measure_changes, verdicts
 from pcrobust.running.cells import Cell
@@ -26,18 +28,20 @@ class Outcome:
 
     records: Records = field(default_factory=dict)
     undefended: Records | None = None  # the same clouds, judged without the defense
+    source_right: np.ndarray | None = None  # in a transfer: where the attacked model was right
+    overlap: np.ndarray | None = None  # one row of `OVERLAPS` per cloud
     record_files: list[str] = field(default_factory=list)
     cloud_files: dict[str, dict[str, Any]] = field(default_factory=dict)  # with their notes
 
 
 class Runner:
-    """`advance` hears how many clouds have been attacked since its last call."""
+    """`advance` hears how many of a cell's clouds have been attacked since its last call."""
 
     def __init__(
-        self, store: Store, device: torch.device, advance: Callable[[float], None] | None = None
+        self, store: Store, device: torch.device, advance: Callable[[Cell, float], None] | None = None
     ) -> None:
         self._store, self._device = store, device
-        self._advance = advance or (lambda clouds: None)
+        self._advance = advance or (lambda cell, clouds: None)
 
     def run(self, cell: Cell) -> Outcome:
         assert cell.setting
@@ -53,6 +57,11 @@ class Runner:
         if cell.setting.defended and not cell.adaptive:
             bare = replace(cell.setting, judge=cell.setting.model)
             outcome.undefended = self.run(replace(cell, setting=bare)).records
+        if cell.setting.source:
+            clean = [self._clean_predictions(cell.source, shard, cell.seed) for shard in cell.setting.shards]
+            outcome.source_right = np.concatenate(clean) == outcome.records["label"]
+        if cell.shows_overlap:
+            outcome.overlap = np.array(list(self._overlaps(cell)))
         return outcome
 
     def adversarial(self, cell: Cell) -> list[np.ndarray]:
@@ -62,6 +71,13 @@ class Runner:
             for shard in cell.setting.shards
             for cloud in _adversarial(shard, self._generated(cell, shard))
         ]
+
+    def _overlaps(self, cell: Cell) -> Iterator[list[float]]:
+        assert cell.setting
+        cleans = (cloud for shard in cell.setting.shards for cloud in shard.points)
+        for clean, changed in zip(cleans, self.adversarial(cell), strict=True):
+            wins = cell.source.classifier.critical_points(Clouds.from_arrays([clean], device=self._device))
+            yield critical_overlap(clean, changed, wins[0].cpu().numpy() > 0, cell.attack.threat.mode)
 
     def _clean_predictions(self, subject: Subject, shard: Samples, seed: int) -> np.ndarray:
         name = entry_name("judge", digest(REFEREE_VERSION, shard.digest, subject.key, seed))
@@ -94,7 +110,7 @@ class Runner:
         outputs: dict[str, np.ndarray] = {}
 
         def advance(done: float) -> None:
-            self._advance(done * progress_per_cloud)
+            self._advance(cell, done * progress_per_cloud)
 
         for indices in batches(clouds.points, most_points):
             batch = clouds.select(indices)

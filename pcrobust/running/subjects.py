@@ -2,12 +2,13 @@
 
 from collections.abc import Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import torch
 
 from pcrobust.clouds import Clouds
+from pcrobust.errors import InputError
 from pcrobust.hashing import digest, digest_tensors
 from pcrobust.judging.predictions import VOTES, checked_logits, is_random
 from pcrobust.nn.classifier import Classifier
@@ -48,10 +49,17 @@ class Setting:
     shards: Sequence[Samples]
     model: Subject
     judge: Subject  # the defended model, or `model` itself
+    source: Subject | None = None  # the model attacked in its place, in a transfer
 
     @property
     def defended(self) -> bool:
         return self.judge is not self.model
+
+    def attacked_through(self, other: "Setting") -> Self:
+        """This setting as the target of a transfer from `other`'s model."""
+        if any((a.labels != b.labels).any() for a, b in zip(self.shards, other.shards, strict=True)):
+            raise InputError("the two models number the classes differently")
+        return replace(self, source=other.model)
 
 
 class Subjects(ExitStack):

@@ -1,42 +1,56 @@
 """The shape of a suite file. Plugin entries are checked later, against the plugins' own fields."""
 
 from collections import Counter
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, ConfigDict, Field, field_validator, model_validator
 
 from pcrobust.judging.requirements import Requirements
 from pcrobust.settings import Settings
+from pcrobust.suites.published import PublishedTable
 from pcrobust.threat import Threat
+from pcrobust.training.recipe import Recipe
 
 # `models: pointnet` can only mean `models: [pointnet]`.
-Entries = Annotated[
-    list[Any], Field(min_length=1), BeforeValidator(lambda x: [x] if isinstance(x, str | dict) else x)
-]
+_ONE_IS_A_LIST = BeforeValidator(lambda x: [x] if isinstance(x, str | dict) else x)
+Entries = Annotated[list[Any], Field(min_length=1), _ONE_IS_A_LIST]
+
+Show = Literal["attacks", "defenses", "success_curve", "critical_overlap"]
 
 
 class ExperimentEntry(Settings):
     model_config = ConfigDict(coerce_numbers_to_str=True)
 
     name: str = Field(min_length=1)
+    title: str | None = None
+    show: Show = "attacks"
     datasets: Entries
     models: Entries
     attacks: Entries
     defenses: Entries = ["none"]
+    transfer_to: Entries = []
     threat: Threat = Threat()
     adaptive: bool = True
     require: Requirements = Requirements()
+    published: Annotated[list[PublishedTable], _ONE_IS_A_LIST] = []
 
-    @field_validator("datasets", "models", "attacks", "defenses")
+    @field_validator("datasets", "models", "attacks", "defenses", "transfer_to")
     @classmethod
     def _no_blank_entries(cls, entries: list[Any]) -> list[Any]:
         if None in entries:
             raise ValueError("an entry is empty")
         return entries
 
+    @model_validator(mode="after")
+    def _plots_have_one_model(self) -> Self:
+        if self.transfer_to and self.show in ("success_curve", "critical_overlap"):
+            raise ValueError(f"show: {self.show} cannot be combined with transfer_to")
+        return self
+
 
 class SuiteFile(Settings):
     seed: int = 0
+    training: Recipe = Recipe()
     experiments: list[ExperimentEntry] = Field(min_length=1)
 
     @model_validator(mode="after")

@@ -2,7 +2,8 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from itertools import product
 from pathlib import Path
 from typing import Any, Generic, Self, TypeVar
 
@@ -11,8 +12,9 @@ from pcrobust.files import read_text
 from pcrobust.judging.requirements import Requirements
 from pcrobust.plugins.contracts import Attack, Dataset, Defense, Model, Plugin
 from pcrobust.plugins.registry import Registry
+from pcrobust.suites.published import CellLabels, match_published
 from pcrobust.suites.reader import MAX_CHARACTERS, parse_yaml
-from pcrobust.suites.schema import ExperimentEntry, SuiteFile
+from pcrobust.suites.schema import ExperimentEntry, Show, SuiteFile
 from pcrobust.threat import Threat
 
 P = TypeVar("P", bound=Plugin)
@@ -35,20 +37,41 @@ class AttackChoice(Choice[Attack]):
 
 
 @dataclass(frozen=True)
+class Pairing:
+    """The model that judges and, in a transfer, the other one that is attacked."""
+
+    judge: Choice[Model]
+    source: Choice[Model] | None = None
+
+    @property
+    def label(self) -> str:
+        return f"{self.source.label} to {self.judge.label}" if self.source else self.judge.label
+
+
+@dataclass(frozen=True)
+class Presentation:
+    title: str | None = None
+    show: Show = "attacks"
+    published: Mapping[CellLabels, dict[str, Any]] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
 class Experiment:
     name: str
     datasets: Sequence[Choice[Dataset]]
-    models: Sequence[Choice[Model]]
+    models: Sequence[Pairing]
     attacks: Sequence[AttackChoice]
     defenses: Sequence[Choice[Defense]]
     adaptive: bool
     require: Requirements
+    presentation: Presentation
 
 
 @dataclass(frozen=True)
 class Suite:
     seed: int
     experiments: Sequence[Experiment]
+    training: dict[str, Any]  # changes to the recipe of any network that has to be trained
 
     def only(self, names: Sequence[str]) -> Self:
         """The named experiments, or all if none is named."""
@@ -80,11 +103,11 @@ def load_suite(path: Path, registry: Registry) -> Suite:
             experiments.append(_resolve(entry, registry, path.parent))
         except InputError as error:
             raise InputError(f"{path}: experiment {entry.name}: {error}") from None
-    return Suite(written.seed, experiments)
+    return Suite(written.seed, experiments, written.training.model_dump(exclude_unset=True))
 
 
 def choose(kind: type[P], entry: Any, registry: Registry, folder: Path | None = None) -> Choice[P]:
-    plugin = registry.configure(kind, entry, folder)
+    plugin = registry.configure(kind, _without(entry, {"label"}), folder)
     return Choice(plugin, _label(plugin, entry))
 
 
@@ -93,16 +116,27 @@ def choose_attack(entry: Any, shared: Threat, registry: Registry, folder: Path |
     own = (
         {key: entry[key] for key in Threat.model_fields if key in entry} if isinstance(entry, Mapping) else {}
     )
-    rest = {key: value for key, value in entry.items() if key not in own} if own else entry
-    attack = registry.configure(Attack, rest, folder)
+    attack = registry.configure(Attack, _without(entry, {"label", *own}), folder)
     threat = Threat.parse(shared.model_dump() | own, f"attack {attack.name}")
     if threat.mode not in attack.modes:
         raise InputError(f"attack {attack.name} has no {threat.mode} mode; it has {', '.join(attack.modes)}")
     return AttackChoice(attack, _label(attack, entry), threat)
 
 
+def _without(entry: Any, keys: set[str]) -> Any:
+    return (
+        {key: value for key, value in entry.items() if key not in keys}
+        if isinstance(entry, Mapping)
+        else entry
+    )
+
+
 def _label(plugin: Plugin, entry: Any) -> str:
     written = entry if isinstance(entry, Mapping) else {}
+    if "label" in written:
+        if type(written["label"]) not in (str, int, float) or not str(written["label"]).strip():
+            raise InputError(f"the label of {plugin.name} must be text, not {written['label']!r:.60}")
+        return str(written["label"])
     if isinstance(entry, Plugin):
         written = plugin.model_dump(mode="json", exclude_unset=True)
     settings = ", ".join(f"{key}={written[key]}" for key in sorted(written) if key not in ("name", "limit"))
@@ -110,21 +144,25 @@ def _label(plugin: Plugin, entry: Any) -> str:
 
 
 def _resolve(entry: ExperimentEntry, registry: Registry, folder: Path) -> Experiment:
-    experiment = Experiment(
-        entry.name,
-        [choose(Dataset, item, registry, folder) for item in entry.datasets],
-        [choose(Model, item, registry, folder) for item in entry.models],
-        [choose_attack(item, entry.threat, registry, folder) for item in entry.attacks],
-        [choose(Defense, item, registry, folder) for item in entry.defenses],
-        entry.adaptive,
-        entry.require,
-    )
-    for choices in experiment.datasets, experiment.models, experiment.attacks, experiment.defenses:
+    datasets = [choose(Dataset, item, registry, folder) for item in entry.datasets]
+    models = [choose(Model, item, registry, folder) for item in entry.models]
+    targets = [choose(Model, item, registry, folder) for item in entry.transfer_to]
+    pairings = [Pairing(model) for model in models]
+    pairings += [Pairing(to, model) for model, to in product(models, targets) if to.plugin != model.plugin]
+    attacks = [choose_attack(item, entry.threat, registry, folder) for item in entry.attacks]
+    defenses = [choose(Defense, item, registry, folder) for item in entry.defenses]
+    for choices in datasets, pairings, attacks, defenses:
         label, count = Counter(choice.label for choice in choices).most_common(1)[0]
         if count > 1:
             raise InputError(f"{label} is listed {count} times")
-    if entry.require.robust_accuracy and any(attack.threat.unbounded for attack in experiment.attacks):
+    if entry.require.robust_accuracy and any(attack.threat.unbounded for attack in attacks):
         raise InputError(
             "robust_accuracy cannot be required without a limit: set the threat's points or radius"
         )
-    return experiment
+    cells = [
+        (a.label, b.label, c.label, d.label) for a, b, c, d in product(datasets, pairings, attacks, defenses)
+    ]
+    presentation = Presentation(entry.title, entry.show, match_published(entry.published, cells))
+    return Experiment(
+        entry.name, datasets, pairings, attacks, defenses, entry.adaptive, entry.require, presentation
+    )

@@ -7,42 +7,49 @@ from typing import Any
 import numpy as np
 import torch
 
-from pcrobust.datasets import load_dataset
+from pcrobust.datasets import cache_folder, load_dataset
 from pcrobust.devices import describe_device
 from pcrobust.errors import InputError
-from pcrobust.hashing import derive_seed, digest
+from pcrobust.hashing import derive_seed, digest, digest_arrays
 from pcrobust.judging.predictions import predict
 from pcrobust.nn.weights import Weights, half_precision, load_tensors, read_weights, write_weights
-from pcrobust.plugins.contracts import Dataset, Model, Network
+from pcrobust.plugins.contracts import Dataset, Network
 from pcrobust.randomness import seeded
 from pcrobust.training.loop import Epoch, Trainer
 from pcrobust.training.recipe import Recipe
 
 
 class TrainingJob:
-    """Checks its input when made. Run `epochs` to the end, then call `finish`."""
+    """Checks its input when made. Run `epochs` to the end, then call `finish`.
+
+    Without `out`, the weights go to the cache, under a name that depends on the whole job.
+    """
 
     def __init__(
         self,
-        model: Model,
+        model: Network,
         dataset: Dataset,
         recipe: Recipe,
-        out: Path,
+        out: Path | None,
         seed: int,
         data_root: Path,
         device: torch.device,
     ) -> None:
-        if not isinstance(model, Network):
-            raise InputError(f"model {model.name} cannot be trained: it is not a pcrobust.Network")
         if model.weights:
             raise InputError("training starts from random weights; remove the weights parameter")
-        if out.suffix != ".safetensors":
+        if out and out.suffix != ".safetensors":
             raise InputError(f"the output file must end in .safetensors, unlike {out}")
-        self.out, self.seed, self.device = out, seed, device
+        self.seed, self.device = seed, device
         self.train, self.test = (
             load_dataset(dataset.model_copy(update={"split": split}), data_root).sample(seed, dataset.limit)
             for split in ("train", "test")
         )
+        if digest_arrays(self.train.points) == digest_arrays(self.test.points):
+            raise InputError(f"dataset {dataset.name} gives its test clouds as its train split too")
+        if "points" not in recipe.model_fields_set:
+            recipe = recipe.changed(
+                points=int(np.clip(np.median(list(map(len, self.train.points))), 8, 2048))
+            )
         class_names = self.train.class_names or [str(label) for label in range(self.train.labels.max() + 1)]
         self.test = self.test.labelled_for(len(class_names), class_names)
         self.card: dict[str, Any] = {
@@ -55,16 +62,30 @@ class TrainingJob:
             "train_clouds": len(self.train),
             "train_sha256": self.train.digest,
         }
+        key = digest(self.card)
+        self.out = out or cache_folder() / "weights" / f"{model.name}-{dataset.name}-{key[:12]}.safetensors"
         self.finished = self._earlier_card()
         with seeded(derive_seed("network", seed), device):
             network = model.build(len(class_names))
-        checkpoint = out.with_suffix(".checkpoint")
-        self.trainer = Trainer(network, self.train, recipe, seed, device, checkpoint, digest(self.card))
-        checkpoint.parent.mkdir(parents=True, exist_ok=True)
+        self.trainer = Trainer(
+            network, self.train, recipe, seed, device, self.out.with_suffix(".checkpoint"), key
+        )
+
+    @property
+    def points_left(self) -> list[int]:
+        """Per epoch still to run, about how many points it passes through the network."""
+        left = range(self.trainer.epochs_done, 0 if self.finished else self.trainer.recipe.epochs)
+        return [sum(self.trainer.points_in(n)) * len(self.train) // self.trainer.batches for n in left]
 
     def epochs(self) -> Iterator[Epoch]:
         if not self.finished:
+            self.out.parent.mkdir(parents=True, exist_ok=True)  # a bad folder should not cost an epoch
             yield from self.trainer.epochs()
+
+    def run(self) -> dict[str, Any]:
+        for _ in self.epochs():
+            pass
+        return self.finish()
 
     def finish(self) -> dict[str, Any]:
         """Score the weights as they will be stored, write them, and return their card."""
@@ -82,7 +103,8 @@ class TrainingJob:
             "torch": str(torch.__version__),
         }
         write_weights(self.out, Weights(tensors, card))
-        self.trainer.checkpoint.unlink()
+        self.trainer.checkpoint.unlink(missing_ok=True)
+        self.finished = card
         return card
 
     def _earlier_card(self) -> dict[str, Any] | None:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -16,6 +17,7 @@ from pcrobust.hashing import derive_seed
 from pcrobust.nn.classifier import Classifier
 from pcrobust.randomness import seeded
 from pcrobust.samples import Samples
+from pcrobust.training.optimisers import make_optimiser, make_schedule
 from pcrobust.training.recipe import Recipe
 
 CHECKPOINT_FORMAT = 1
@@ -24,7 +26,7 @@ CHECKPOINT_FORMAT = 1
 @dataclass(frozen=True)
 class Epoch:
     number: int  # from 1
-    points: int
+    points: int  # per cloud, in its last update
     loss: float
     accuracy: float  # on the augmented training clouds
 
@@ -47,10 +49,8 @@ class Trainer:
         self.network, self.samples, self.recipe = network.to(device), samples, recipe
         self.seed, self.device, self.checkpoint, self.key = seed, device, checkpoint, key
         self.batches = max(1, len(samples) // recipe.batch_size)
-        self.optimiser = torch.optim.AdamW(network.parameters(), weight_decay=recipe.weight_decay, fused=True)
-        self.schedule = torch.optim.lr_scheduler.OneCycleLR(
-            self.optimiser, recipe.learning_rate, total_steps=recipe.epochs * self.batches
-        )
+        self.optimiser = make_optimiser(network, recipe)
+        self.schedule = make_schedule(self.optimiser, recipe, self.batches)
         self.epochs_done = 0
         if checkpoint.exists():
             self._resume()
@@ -64,20 +64,18 @@ class Trainer:
             self._save()
             yield epoch
 
+    def points_in(self, epoch: int) -> list[int]:
+        """Points per cloud in each update of an epoch."""
+        updates = range(epoch * self.batches, (epoch + 1) * self.batches)
+        return [self.recipe.points_at((n + 1) / (self.recipe.epochs * self.batches)) for n in updates]
+
     def _train_epoch(self) -> Epoch:
         self.network.train()
-        points = self.recipe.points_in(self.epochs_done)
         totals = torch.zeros(2, device=self.device)
-        for batch in torch.randperm(len(self.samples)).tensor_split(self.batches):
-            clouds = self.recipe.augment(torch.stack([self._resampled(i, points) for i in batch.tolist()]))
-            labels = torch.from_numpy(self.samples.labels)[batch].to(self.device)
-            logits, penalty = self.network.logits_and_penalty(Clouds.from_tensor(clouds.to(self.device)))
-            loss = functional.cross_entropy(logits, labels) + penalty
-            self.optimiser.zero_grad()
-            loss.backward()
-            self.optimiser.step()
-            self.schedule.step()
-            totals += torch.stack([loss.detach() * len(batch), (logits.argmax(1) == labels).sum()])
+        batches = torch.randperm(len(self.samples)).tensor_split(self.batches)
+        for batch, points in zip(batches, self.points_in(self.epochs_done), strict=True):
+            totals += self._update(batch, points)
+        self.network.density = 1.0
         mean_loss, accuracy = (totals / len(self.samples)).tolist()
         if not np.isfinite(mean_loss):
             raise EvaluationError(
@@ -85,15 +83,30 @@ class Trainer:
             )
         return Epoch(self.epochs_done + 1, points, mean_loss, accuracy)
 
+    def _update(self, batch: Tensor, points: int) -> Tensor:
+        """One step on the clouds numbered in `batch`. Returns their summed loss and how many were right."""
+        clouds = self.recipe.augment(torch.stack([self._resampled(i, points) for i in batch.tolist()]))
+        labels = torch.from_numpy(self.samples.labels)[batch].to(self.device)
+        self.network.density = points / self.recipe.points
+        with torch.autocast(self.device.type, torch.bfloat16, enabled=self.recipe.mixed_precision):
+            logits, penalty = self.network.logits_and_penalty(Clouds.from_tensor(clouds.to(self.device)))
+            loss = (
+                functional.cross_entropy(logits, labels, label_smoothing=self.recipe.label_smoothing)
+                + penalty
+            )
+        self.network.zero_grad()
+        loss.backward()
+        self.optimiser.step()
+        self.schedule.step()
+        return torch.stack([loss.detach() * len(batch), (logits.argmax(1) == labels).sum()])
+
     def _resampled(self, index: int, points: int) -> Tensor:
         """A random subset of a cloud; a small cloud repeats its points."""
         cloud = self.samples.points[index]
         rows = np.resize(torch.randperm(len(cloud)).numpy(), points)
         return torch.from_numpy(cloud[rows]).float()
 
-    def _parts(
-        self,
-    ) -> dict[str, torch.nn.Module | torch.optim.Optimizer | torch.optim.lr_scheduler.LRScheduler]:
+    def _parts(self) -> dict[str, Any]:
         return {"network": self.network, "optimiser": self.optimiser, "schedule": self.schedule}
 
     def _save(self) -> None:

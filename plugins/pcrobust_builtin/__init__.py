@@ -2,27 +2,41 @@
 
 from pcrobust import Attack, Dataset, Defense, Model, hookimpl
 from pcrobust_builtin.attacks.minimal import Minimal
+from pcrobust_builtin.attacks.pgd import PGD
+from pcrobust_builtin.attacks.saliency import Saliency
+from pcrobust_builtin.attacks.sinks import Sinks
+from pcrobust_builtin.attacks.sticks import Sticks
+from pcrobust_builtin.attacks.wicker import Wicker
+from pcrobust_builtin.attacks.xiang import Xiang
 from pcrobust_builtin.datasets.modelnet40 import ModelNet40
 from pcrobust_builtin.datasets.scanobjectnn import ScanObjectNN
 from pcrobust_builtin.datasets.shapenet import ShapeNet
 from pcrobust_builtin.datasets.shapes import Shapes
+from pcrobust_builtin.defenses.dupnet import DUPNet
 from pcrobust_builtin.defenses.none import NoDefense
+from pcrobust_builtin.defenses.salient import SalientRemoval
+from pcrobust_builtin.defenses.sor import OutlierRemoval
+from pcrobust_builtin.defenses.srs import RandomSampling
+from pcrobust_builtin.models.dgcnn import DGCNN
+from pcrobust_builtin.models.pointasnl import PointASNL
 from pcrobust_builtin.models.pointnet import PointNet
+from pcrobust_builtin.models.pointnet2 import PointNet2
+from pcrobust_builtin.models.spidercnn import SpiderCNN
 
 
 @hookimpl
 def pcrobust_attacks() -> list[type[Attack]]:
-    return [Minimal]
+    return [Minimal, PGD, Saliency, Sinks, Sticks, Wicker, Xiang]
 
 
 @hookimpl
 def pcrobust_defenses() -> list[type[Defense]]:
-    return [NoDefense]
+    return [DUPNet, NoDefense, OutlierRemoval, RandomSampling, SalientRemoval]
 
 
 @hookimpl
 def pcrobust_models() -> list[type[Model]]:
-    return [PointNet]
+    return [DGCNN, PointASNL, PointNet, PointNet2, SpiderCNN]
 
 
 @hookimpl

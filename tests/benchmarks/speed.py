@@ -15,7 +15,7 @@ from tabulate import tabulate
 import pcrobust
 from pcrobust.datasets import choose_data_root, load_dataset
 from pcrobust.plugins.registry import Registry
-from tests.reference.pointnet import plain_copy
+from tests.reference.copies import plain_copy
 
 BATCH_SIZES = (1, 2, 4, 8, 32)
 ROUNDS = 3

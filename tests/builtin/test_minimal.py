@@ -8,8 +8,8 @@ from pcrobust import CloudRandom, Clouds, Threat
 from pcrobust_builtin.attacks.minimal import Minimal
 from pcrobust_builtin.datasets.modelnet40 import ModelNet40
 from pcrobust_builtin.datasets.shapes import Shapes
+from tests.reference.copies import plain_copy
 from tests.reference.minimal import plain_minimal
-from tests.reference.pointnet import plain_copy
 from tests.toys import Ceiling, rings
 
 both_modes = pytest.mark.parametrize("mode", ["move", "add"])

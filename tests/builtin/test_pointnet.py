@@ -7,60 +7,9 @@ import torch
 
 import pcrobust
 from pcrobust import Clouds, InputError
-from pcrobust.nn.weights import read_weights
-from pcrobust_builtin.datasets.modelnet40 import ModelNet40
-from pcrobust_builtin.datasets.shapes import Shapes
-from pcrobust_builtin.models.pointnet import PointNet, PointNetClassifier
-from tests.reference.pointnet import PlainPointNet, plain_copy
-
-
-def with_random_statistics(network):
-    for module in network.modules():
-        if isinstance(module, torch.nn.BatchNorm1d):
-            module.weight.data.normal_()  # about half are negative
-            module.bias.data.normal_(0, 0.3)
-            module.running_mean.normal_(0, 0.3)
-            module.running_var.uniform_(0.5, 2)
-        elif isinstance(module, torch.nn.Linear):
-            module.reset_parameters()
-    return network.eval()
-
-
-def logits_and_gradient(network, points):
-    points = points.clone().requires_grad_()
-    logits = network(points)
-    weights = torch.linspace(-1, 1, logits.numel(), dtype=logits.dtype).view_as(logits)
-    return logits, torch.autograd.grad(logits, points, weights)[0]
-
-
-def accuracy(network, samples):
-    points = Clouds.from_arrays(samples.points).xyz
-    return np.mean(
-        torch.cat([network(batch).argmax(1) for batch in points.split(8)]).numpy() == samples.labels
-    )
-
-
-@pytest.mark.parametrize(("feature_transform", "count"), [(True, 3_471_473), (False, 1_614_129)])
-def test_parameter_count(feature_transform, count):
-    assert sum(p.numel() for p in PointNetClassifier(40, feature_transform).parameters()) == count
-
-
-@pytest.mark.parametrize("weights", ["trained", "random", "random, no feature transform, normals"])
-def test_logits_and_gradients_match_the_plain_network(pointnet, weights):
-    fast = copy.deepcopy(pointnet)
-    if weights != "trained":
-        fast = with_random_statistics(PointNetClassifier(*((7, False, 6) if "normals" in weights else (40,))))
-    points = torch.rand(3, 1024, fast.channels, dtype=torch.float64) - 0.5
-    ours, theirs = logits_and_gradient(fast.double(), points), logits_and_gradient(plain_copy(fast), points)
-    assert theirs[1].abs().max() > 1e-3
-    torch.testing.assert_close(ours, theirs, atol=1e-8, rtol=0)
-
-
-def test_the_float32_path_matches_the_plain_network(pointnet):
-    points = Clouds.from_arrays(Shapes(per_class=1).load(None).points[:3]).xyz
-    ours, theirs = logits_and_gradient(pointnet, points), logits_and_gradient(plain_copy(pointnet), points)
-    torch.testing.assert_close(ours[0], theirs[0], atol=1e-3, rtol=0)
-    assert torch.cosine_similarity(ours[1].flatten(), theirs[1].flatten(), 0) > 0.999
+from tests.builtin.test_networks import logits_and_gradient, with_random_statistics
+from tests.reference.copies import plain_copy
+from tests.reference.pointnet import PlainPointNet
 
 
 def test_added_copies_of_points_receive_gradient(pointnet):
@@ -71,13 +20,6 @@ def test_added_copies_of_points_receive_gradient(pointnet):
     assert gradient[:, 200:].abs().max() > 1e-3
     torch.testing.assert_close(gradient[:, 200:], alone[:, :100] / 2, atol=1e-8, rtol=0)
     torch.testing.assert_close(gradient[:, :100], alone[:, :100] / 2, atol=1e-8, rtol=0)
-
-
-def test_clouds_of_different_sizes_batch(pointnet):
-    arrays = [np.random.default_rng(size).uniform(0.1, 0.6, (size, 3)) for size in (724, 1024, 1056)]
-    together = pointnet(Clouds.from_arrays(arrays))
-    alone = torch.cat([pointnet(Clouds.from_arrays([array])) for array in arrays])
-    torch.testing.assert_close(together, alone, atol=1e-3, rtol=0)
 
 
 def test_critical_points_are_the_winners_of_the_final_pool(pointnet):
@@ -137,17 +79,3 @@ def test_weights_that_do_not_fit_are_refused(change, message):
     torch.save(state, "other.pth")
     with pytest.raises(InputError, match=f"other.pth do not fit pointnet.*{message}"):
         pcrobust.load_model("pointnet", "other.pth")
-
-
-def test_the_shipped_weights_recognise_the_shapes(pointnet):
-    assert accuracy(pointnet, Shapes().load(None)) >= 0.8
-
-
-def test_the_shipped_weights_score_what_their_card_says(pointnet, real_data):
-    samples = ModelNet40().load(real_data / "modelnet40")
-    card, measured = read_weights(PointNet.shipped_weights).card, accuracy(pointnet, samples)
-    assert len(samples) == card["test_clouds"] == 2468
-    assert measured >= 0.86
-    # The card describes one copy of the data; another may score a little differently.
-    same_copy = samples.sample(card["seed"], None).digest == card["test_sha256"]
-    assert measured == pytest.approx(card["test_accuracy"], abs=0.001 if same_copy else 0.03)

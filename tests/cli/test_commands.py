@@ -41,10 +41,13 @@ def test_run_shows_its_plan_and_table_and_writes_the_documented_row(cli):
 
 
 def test_a_dry_run_writes_nothing_and_counts_what_is_missing(cli):
-    assert cli("run", write_suite(), "--dry-run").stdout.split()[-2:] == ["2", "2"]
+    def counts():
+        return cli("run", write_suite(), "--dry-run").stdout.splitlines()[3].split()[-4:-2]
+
+    assert counts() == ["2", "2"]
     assert not Path("results").exists()
     cli("run", "tiny.yaml")
-    assert cli("run", "tiny.yaml", "--dry-run").stdout.split()[-2:] == ["2", "0"]
+    assert counts() == ["2", "0"]
 
 
 def test_exit_status_is_1_for_a_failed_requirement_and_3_for_absent_data(cli):

@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 
 from pcrobust.nn.kernels import share_gradient_among_copies
 from pcrobust.nn.layers import Pointwise, PooledLinear
+from pcrobust.nn.local_layers import EdgeConv, Grouped
 from pcrobust.nn.pooling import linear_max
 
 sizes = st.integers(1, 9)
@@ -25,15 +26,52 @@ def test_linear_max_equals_the_dense_form(clouds, points, inputs, outputs, dtype
     torch.testing.assert_close(*(torch.autograd.grad(y, [x, weight], upstream) for y in (fast, dense)))
 
 
+NEIGHBOURS = torch.randint(20, (3, 20, 4), generator=torch.Generator().manual_seed(0))
+
+
+def gathered(x):
+    return x[torch.arange(3)[:, None, None], NEIGHBOURS]
+
+
+def edges(x):
+    own = x[:, :, None].expand(-1, -1, 4, -1)
+    return torch.cat([gathered(x) - own, own], -1)
+
+
+def groups(x):
+    return gathered(x) - torch.nn.functional.pad(x[:, :, None, :3], (0, 2))
+
+
+# The layer, its further arguments, what its plain form is applied to, and what follows that.
+LAYERS = {
+    "pooled": (lambda: PooledLinear(5, 16), lambda x: (), lambda x: x, lambda y: y.amax(1)),
+    "pointwise": (lambda: Pointwise(5, 16), lambda x: (), lambda x: x, torch.relu),
+    "edge": (
+        lambda: EdgeConv(5, 16, 0.2),
+        lambda x: (NEIGHBOURS,),
+        edges,
+        lambda y: y.maximum(y / 5).amax(2),
+    ),
+    "grouped": (
+        lambda: Grouped(5, 16),
+        lambda x: (x[..., :3], NEIGHBOURS),
+        groups,
+        lambda y: y.relu().flatten(0, 1),
+    ),
+}
+
+
 @pytest.mark.parametrize("training", [True, False])
-@pytest.mark.parametrize(("kind", "finish"), [(PooledLinear, lambda y: y.amax(1)), (Pointwise, torch.relu)])
-def test_layers_equal_linear_then_batch_norm(kind, finish, training):
-    layer = kind(5, 16).double().train(training)
+@pytest.mark.parametrize("kind", LAYERS)
+def test_layers_equal_linear_then_batch_norm(kind, training):
+    make, arguments, prepare, finish = LAYERS[kind]
+    layer = make().double().train(training)
     for tensor in layer.norm.weight, layer.norm.bias, layer.norm.running_mean:
         tensor.data.normal_()
     plain = copy.deepcopy(layer)
     x = (torch.randn(3, 20, 5, dtype=torch.float64) + 2).requires_grad_()
-    fast, dense = layer(x), finish(plain.norm(plain.linear(x).mT).mT)
+    linear = plain.linear(prepare(x))
+    fast, dense = layer(x, *arguments(x)), finish(plain.norm(linear.flatten(0, -2)).view_as(linear))
     upstream = torch.randn_like(fast)
     torch.testing.assert_close(
         [fast, *torch.autograd.grad(fast, [x, *layer.parameters()], upstream)],

@@ -7,14 +7,10 @@ import torch
 from torch import nn
 
 
-def first_max(x):
-    return x.max(2).values
-
-
 class Transform(nn.Module):
-    def __init__(self, inputs, size, pool):
+    def __init__(self, inputs, size):
         super().__init__()
-        self.size, self.pool = size, pool
+        self.size = size
         for number, widths in enumerate([(inputs, 64), (64, 128), (128, 1024)], 1):
             self.add_module(f"conv{number}", nn.Conv1d(*widths, 1))
         for number, widths in enumerate([(1024, 512), (512, 256), (256, size * size)], 1):
@@ -25,19 +21,18 @@ class Transform(nn.Module):
     def forward(self, x):
         for conv, norm in (self.conv1, self.bn1), (self.conv2, self.bn2), (self.conv3, self.bn3):
             x = norm(conv(x)).relu_()
-        x = self.pool(x)
+        x = x.max(2).values
         for linear, norm in (self.fc1, self.bn4), (self.fc2, self.bn5):
             x = norm(linear(x)).relu_()
         return self.fc3(x).unflatten(1, (self.size, self.size)) + torch.eye(self.size).to(x)
 
 
 class Features(nn.Module):
-    def __init__(self, channels, feature_transform, pool):
+    def __init__(self, channels, feature_transform):
         super().__init__()
-        self.pool = pool
-        self.stn = Transform(channels, 3, pool)
+        self.stn = Transform(channels, 3)
         self.conv1, self.bn1 = nn.Conv1d(channels, 64, 1), nn.BatchNorm1d(64)
-        self.fstn = Transform(64, 64, pool) if feature_transform else None
+        self.fstn = Transform(64, 64) if feature_transform else None
         self.conv2, self.bn2 = nn.Conv1d(64, 128, 1), nn.BatchNorm1d(128)
         self.conv3, self.bn3 = nn.Conv1d(128, 1024, 1), nn.BatchNorm1d(1024)
 
@@ -49,15 +44,15 @@ class Features(nn.Module):
         return self.bn3(self.conv3(self.bn2(self.conv2(x)).relu_()))
 
     def forward(self, x):
-        return self.pool(self.per_point(x))
+        return self.per_point(x).max(2).values
 
 
 class PlainPointNet(nn.Module):
     """(B, N, channels) to logits."""
 
-    def __init__(self, classes=40, feature_transform=True, channels=3, pool=first_max):
+    def __init__(self, classes=40, feature_transform=True, channels=3):
         super().__init__()
-        self.feat = Features(channels, feature_transform, pool)
+        self.feat = Features(channels, feature_transform)
         self.fc1, self.bn1 = nn.Linear(1024, 512), nn.BatchNorm1d(512)
         self.fc2, self.bn2 = nn.Linear(512, 256), nn.BatchNorm1d(256)
         self.fc3 = nn.Linear(256, classes)
@@ -65,15 +60,3 @@ class PlainPointNet(nn.Module):
     def forward(self, points):
         x = self.bn1(self.fc1(self.feat(points.mT))).relu()
         return self.fc3(self.bn2(self.fc2(x)).relu())
-
-
-def plain_copy(fast, pool=first_max):
-    """A frozen plain network with the weights of a fast one, paired by position and not by its loader."""
-    plain = PlainPointNet(fast.head[2].out_features, fast.feature_transform is not None, fast.channels, pool)
-    plain.to(fast.head[2].weight.dtype)
-    for kinds in (nn.Conv1d, nn.Linear), (nn.BatchNorm1d,):
-        theirs, ours = ([m for m in network.modules() if isinstance(m, kinds)] for network in (plain, fast))
-        for target, source in zip(theirs, ours, strict=True):
-            shapes = target.state_dict()
-            target.load_state_dict({k: v.view_as(shapes[k]) for k, v in source.state_dict().items()})
-    return plain.eval().requires_grad_(False)

@@ -7,6 +7,7 @@ import pcrobust
 from pcrobust import InputError
 from pcrobust.nn.weights import read_weights
 from pcrobust.training.job import TrainingJob
+from pcrobust.training.optimisers import make_optimiser, make_schedule
 from pcrobust.training.recipe import Recipe
 from pcrobust_builtin.datasets.shapes import Shapes
 from pcrobust_builtin.models.pointnet import PointNet
@@ -65,3 +66,23 @@ def test_the_command_trains_a_network_that_has_learned(cli):
     assert measured > 0.7
     assert stored.card["test_accuracy"] == pytest.approx(measured, abs=0.01)
     assert stored.tensors["pool.linear.weight"].dtype == torch.float16
+
+
+@pytest.mark.parametrize("name", ["pointnet", "pointnet2", "dgcnn", "spidercnn", "pointasnl"])
+def test_the_published_recipe_runs(cli, name):
+    data = "{name: shapes, per_class: 1, points: 24, limit: 2}"
+    result = cli("train", name, "--published", "--dataset", data, "--epochs", 1)
+    assert result.exit_code == 0, result.output
+    recipe = read_weights(Path(f"{name}.safetensors")).card["recipe"]
+    assert (recipe["optimiser"], recipe["points"]) == ("sgd" if name == "dgcnn" else "adam", 24)
+
+
+def test_the_step_schedule_falls_by_its_factor_and_stops_at_a_hundredth():
+    recipe = Recipe(schedule="step", learning_rate=1, step_factor=0.2, step_epochs=2)
+    optimiser = make_optimiser(torch.nn.Linear(1, 1), recipe)
+    schedule, rates = make_schedule(optimiser, recipe, batches=1), []
+    for _ in range(8):
+        rates += schedule.get_last_lr()
+        optimiser.step()
+        schedule.step()
+    assert rates == pytest.approx([1, 1, 0.2, 0.2, 0.04, 0.04, 0.01, 0.01])

@@ -7,9 +7,10 @@ import torch
 from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
 from torch import Tensor
 
-from pcrobust import Attack, Classifier, CloudRandom, Clouds, Threat, margin
-from pcrobust.clouds import take_rows, true_rows
+from pcrobust import Classifier, CloudRandom, Clouds, TargetableAttack, Threat
+from pcrobust.clouds import true_rows
 from pcrobust.geometry.distances import set_distances
+from pcrobust.nn.kernels import take_rows
 from pcrobust.nn.losses import SAFE_MARGIN
 
 START_NOISE = 1e-7
@@ -26,7 +27,7 @@ class Iterate:
     within_threat: Tensor
 
 
-class Minimal(Attack):
+class Minimal(TargetableAttack):
     """Moves or adds as few points as it can, with one learned gate and one offset per point."""
 
     name = "minimal"
@@ -64,21 +65,23 @@ class Minimal(Attack):
         optimiser = torch.optim.Adam([gates, offsets], lr=self.learning_rate, fused=True)
         xyz = clouds.filled()[..., :3]
         low, high = xyz.amin(1, keepdim=True) - BOX_PADDING, xyz.amax(1, keepdim=True) + BOX_PADDING
-        best = BestSoFar(clouds)
+        best, goal = BestSoFar(clouds), self.goal(model, labels)
 
         for step in range(self.steps + 1):
             # The variables are never projected: a gate that passes below 0 stays shut.
             openings = gates.clamp(0, 1) * clouds.mask
             shifts = openings[..., None] * offsets.clamp(low, high)
             iterate = self._iterate(clouds, shifts, openings > 0, threat)
-            margins = margin(model(iterate.clouds), labels)
+            margins = goal.margin(model(iterate.clouds))
             if self.keep == "best":
                 cost = self.sparsity_weight * iterate.points + self.distance_weight * iterate.distance
                 best.offer(shifts, cost, margins < -SAFE_MARGIN, iterate.within_threat)
             if step < self.steps:
-                loss = margins.relu() + self.sparsity_weight * openings.sum(1)
+                loss = self.sparsity_weight * openings.sum(1) + self.distance_weight * iterate.distance
+                if (margins > 0).any():  # otherwise the model's backward pass would give zeros
+                    loss = loss + margins.relu()
                 optimiser.zero_grad()
-                (loss + self.distance_weight * iterate.distance).sum().backward()
+                loss.sum().backward()
                 optimiser.step()
 
         shifts = best.shifts_or(shifts.detach())

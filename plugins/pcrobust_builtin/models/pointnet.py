@@ -5,11 +5,13 @@ from pathlib import Path
 import torch
 from torch import Tensor, nn
 
-from pcrobust import Classifier, Clouds, InputError, Network
-from pcrobust.nn.kernels import share_gradient_among_copies
+from pcrobust import Classifier, Clouds, Network
 from pcrobust.nn.layers import Dense, Pointwise, PooledLinear
 from pcrobust.nn.weights import load_tensors
-from pcrobust_builtin.models.pointnet_checkpoints import with_our_names
+from pcrobust_builtin.models.checkpoints import matrix_shape, renamed
+from pcrobust_builtin.models.inputs import network_input
+from pcrobust_builtin.models.pointnet_checkpoints import CHECKPOINT_NAMES
+from pcrobust_builtin.models.recipes import POINTNET_PUBLISHED
 
 ORTHOGONALITY_WEIGHT = 0.001
 
@@ -71,12 +73,7 @@ class PointNetClassifier(Classifier):
 
     def _point_features(self, clouds: Clouds) -> tuple[Tensor, Tensor | None]:
         """The 64 transformed features of each point, and the transform."""
-        x = clouds.filled()
-        if x.shape[-1] < self.channels:
-            raise InputError(
-                f"these PointNet weights take {self.channels} values per point, not {x.shape[-1]}"
-            )
-        x = share_gradient_among_copies(x[..., : self.channels].to(self.first.linear.weight.dtype))
+        x = network_input(clouds, self.channels, self)
         x = self.first(torch.cat([x[..., :3] @ self.input_transform(x), x[..., 3:]], -1))
         if self.feature_transform is None:
             return x, None
@@ -89,6 +86,7 @@ class PointNet(Network):
 
     name = "pointnet"
     shipped_weights = Path(__file__).parent / "weights" / "pointnet.safetensors"
+    published_recipe = POINTNET_PUBLISHED
 
     feature_transform: bool | None = None
     """Whether there is a 64x64 feature transform. Default: as in the weights, and yes when training."""
@@ -97,13 +95,9 @@ class PointNet(Network):
         return PointNetClassifier(classes, self.feature_transform is not False)
 
     def restore(self, tensors: dict[str, Tensor], classes: int | None) -> Classifier:
-        tensors = with_our_names(tensors)
-        first, last = tensors.get("first.linear.weight"), tensors.get("head.2.weight")
-        if first is None or last is None or first.ndim != 2 or last.ndim != 2:
-            raise InputError(
-                "they belong to another network, or to a layout other than pcrobust's, yanx27's, "
-                f"fxia22's and IF-Defense's (one of their tensors is {next(iter(tensors))})"
-            )
+        tensors, layouts = renamed(tensors, CHECKPOINT_NAMES), "yanx27's, fxia22's and IF-Defense's"
+        channels = matrix_shape(tensors, "first.linear.weight", layouts)[1]
+        classes = matrix_shape(tensors, "head.2.weight", layouts)[0]
         stored_transform = any(name.startswith("feature_transform.") for name in tensors)
         feature_transform = stored_transform if self.feature_transform is None else self.feature_transform
-        return load_tensors(PointNetClassifier(len(last), feature_transform, first.shape[1]), tensors)
+        return load_tensors(PointNetClassifier(classes, feature_transform, channels), tensors)

@@ -1,6 +1,6 @@
 """The tensor names of the PointNet checkpoints that users already have."""
 
-from torch import Tensor
+from pcrobust_builtin.models.checkpoints import module_names
 
 _TRANSFORMS = {"feat.stn": "input_transform", "feat.fstn": "feature_transform"}
 # Their linear layer, their batch norm, and our layer that holds both.
@@ -23,21 +23,6 @@ _LAYERS = [
         for linear, norm, layer in _TRANSFORM_LAYERS
     ),
 ]
+_LAST_LAYERS = {"fc3": "head.2"} | {f"{theirs}.fc3": f"{ours}.head.2" for theirs, ours in _TRANSFORMS.items()}
 
-
-def _module_names() -> dict[str, str]:
-    names = {"fc3": "head.2"} | {f"{theirs}.fc3": f"{ours}.head.2" for theirs, ours in _TRANSFORMS.items()}
-    for linear, norm, layer in _LAYERS:
-        names |= {linear: f"{layer}.linear", norm: f"{layer}.norm"}  # yanx27 and fxia22
-        names |= {f"{linear}.0": f"{layer}.linear", f"{linear}.1": f"{layer}.norm"}  # IF-Defense
-    return names
-
-
-def with_our_names(tensors: dict[str, Tensor]) -> dict[str, Tensor]:
-    """Rename known tensors, and turn width-1 convolutions into matrices. Other names stay."""
-    names = _module_names()
-    renamed = {}
-    for key, tensor in tensors.items():
-        module, dot, field = key.rpartition(".")
-        renamed[names.get(module, module) + dot + field] = tensor.squeeze(2) if tensor.ndim == 3 else tensor
-    return renamed
+CHECKPOINT_NAMES = module_names(_LAYERS) | _LAST_LAYERS

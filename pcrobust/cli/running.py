@@ -1,0 +1,59 @@
+"""`pcrobust run`: the plan, any training, progress, and the tables."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import click
+from tabulate import tabulate
+
+from pcrobust.cli import progress
+from pcrobust.cli.training import describe_training, show_training
+from pcrobust.errors import PcrobustError
+from pcrobust.reports.formats import as_text
+from pcrobust.running.estimate import Estimator
+from pcrobust.running.job import SuiteJob
+from pcrobust.running.plan import Plan
+
+
+def run_and_show(dry_run: bool, **options: Any) -> int:
+    """Returns the exit status."""
+    job = SuiteJob(**options)
+    estimator = Estimator(job.device)
+    with job.planned(install=not dry_run) as plan:
+        click.echo(f"Plan, on {job.device}\n{_plan_text(plan, plan.missing(job.store), estimator)}")
+        if dry_run:
+            return PcrobustError.exit_status if any(c.skipped and not c.awaits for c in plan.cells) else 0
+        plan = job.trained(plan, show_training)
+        total = sum(_seconds(plan, plan.missing(job.store), estimator))
+        with progress.showing("Attacking", total) as advance:
+            results = job.run(plan, lambda cell, clouds: advance(clouds * estimator.seconds_per_cloud(cell)))
+    click.echo(as_text(results))
+    return results.exit_status
+
+
+def _seconds(plan: Plan, missing: Sequence[int], estimator: Estimator) -> list[float]:
+    pairs = zip(plan.cells, missing, strict=True)
+    return [count and count * estimator.seconds_per_cloud(cell) for cell, count in pairs]
+
+
+def _plan_text(plan: Plan, missing: Sequence[int], estimator: Estimator) -> str:
+    seconds, rows = _seconds(plan, missing, estimator), []
+    for cell, count, time in zip(plan.cells, missing, seconds, strict=True):
+        clouds = sum(map(len, cell.setting.shards)) if cell.setting else "untrained" if cell.awaits else "-"
+        work = ("skipped", "-") if cell.skipped and not cell.awaits else (count, _duration(time))
+        rows.append((cell.id, cell.attack.threat.label, clouds, *work))
+    lines = [tabulate(rows, ("cell", "threat", "clouds", "to attack", "time"), disable_numparse=True)]
+    lines += dict.fromkeys(f"Skipped: {c.skipped}" for c in plan.cells if c.skipped and not c.awaits)
+    for training in plan.trainings:
+        seconds.append(estimator.training_seconds(training))
+        lines.append(
+            f"To train first: {describe_training(training)}, about {_duration(seconds[-1])}. "
+            f"The weights are kept as {training.out}."
+        )
+    return "\n".join([*lines, f"Estimated time: {_duration(sum(seconds))}, not counting the verdicts."])
+
+
+def _duration(seconds: float) -> str:
+    if seconds < 120:
+        return f"{seconds:.0f} s"
+    return f"{seconds / 60:.0f} min" if seconds < 7200 else f"{seconds / 3600:.1f} h"

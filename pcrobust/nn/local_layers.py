@@ -1,0 +1,70 @@
+"""Layers over a point's neighbours, with one product per point instead of one per neighbour."""
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from pcrobust.nn.kernels import activate, pointwise
+from pcrobust.nn.layers import NormalisedLinear
+from pcrobust.nn.pooling import max_over_points, scores_at_once
+
+
+def flat_rows(rows: Tensor, size: int) -> Tensor:
+    """(B, S, K) rows within clouds of `size` points, as (B * S, K) rows of the flattened batch."""
+    return (rows + size * torch.arange(len(rows), device=rows.device)[:, None, None]).flatten(0, 1)
+
+
+def neighbour_max(values: Tensor, rows: Tensor) -> Tensor:
+    """`values[rows].amax(1)` for `values` (R, D) and `rows` (S, K), keeping only the winners."""
+    winners = rows.new_empty(len(rows), values.shape[1])
+    step = max(1, scores_at_once(values.device) // (rows.shape[1] * values.shape[1]))
+    for part, answer in zip(rows.split(step), winners.split(step), strict=True):
+        torch.gather(part, 1, max_over_points(functional.embedding(part, values.detach()))[1], out=answer)
+    return values.gather(0, winners)
+
+
+def grouped_linear(points: Tensor, centres: Tensor, members: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
+    """A linear layer on (xyz_j - centre, features_j) for each member j of each group.
+
+    `points` (B, N, 3 + C), `centres` (B, S, 3) and `members` (B, S, K) give (B * S, K, D).
+    """
+    per_point, rows = pointwise(points, weight, bias).flatten(0, 1), flat_rows(members, points.shape[1])
+    gathered = per_point.index_select(0, rows.flatten()).view(*rows.shape, -1)
+    return gathered + functional.linear(centres.flatten(0, 1), -weight[:, :3])[:, None]
+
+
+class EdgeConv(NormalisedLinear):
+    """The maximum over neighbours j of a shared layer on (x_j - x_i, x_i): (B, N, C) to (B, N, D)."""
+
+    def __init__(self, inputs: int, outputs: int, slope: float) -> None:
+        super().__init__(2 * inputs, outputs, bias=False, slope=slope)
+
+    def forward(self, x: Tensor, neighbours: Tensor) -> Tensor:
+        rows = flat_rows(neighbours, x.shape[1])
+        weight, bias = self.folded(self._edge_statistics(x.flatten(0, 1), rows) if self.training else None)
+        on_difference, on_centre = weight.chunk(2, 1)
+        own = pointwise(x, on_centre - on_difference, bias)
+        best = neighbour_max(pointwise(x, on_difference).flatten(0, 1), rows)
+        return activate(own + best.view_as(own), self.slope)
+
+    def _edge_statistics(self, x: Tensor, rows: Tensor) -> tuple[Tensor, Tensor]:
+        """The edges' mean and covariance follow from sums over points."""
+        centre = x.mean(0)
+        x = x - centre
+        share = x.new_zeros(len(x)).index_add_(0, rows.flatten(), x.new_ones(rows.numel())) / rows.numel()
+        own = x.T @ x / len(x)
+        mixed = functional.embedding_bag(rows, x, mode="sum").T @ x / rows.numel()
+        mean_difference = share @ x
+        differences = (x.T * share) @ x - mixed - mixed.T + own - mean_difference.outer(mean_difference)
+        cross = mixed - own
+        covariance = torch.cat([torch.cat([differences, cross], 1), torch.cat([cross.T, own], 1)])
+        return self.batch_statistics(torch.cat([mean_difference, centre]), covariance, rows.numel())
+
+
+class Grouped(NormalisedLinear):
+    """`grouped_linear`, batch norm and activation."""
+
+    def forward(self, points: Tensor, centres: Tensor, members: Tensor) -> Tensor:
+        weight, bias = (self.linear.weight, self.linear.bias) if self.training else self.folded()
+        linear = grouped_linear(points, centres, members, weight, bias)
+        return self.normalise_and_activate(linear) if self.training else activate(linear, self.slope)

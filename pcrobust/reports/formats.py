@@ -1,0 +1,136 @@
+"""The results as text, Markdown, LaTeX and CSV. Names from users' files stay text in each."""
+
+import csv
+import io
+import re
+import textwrap
+from collections.abc import Callable
+from typing import Any
+
+from tabulate import tabulate
+
+from pcrobust.judging.summary import NO_FIGURES
+from pcrobust.reports.tables import LEGEND, Table, tables
+from pcrobust.running.results import INCOMPLETE_NAME, Results
+
+_LATEX_WORDS = {
+    "\\": "backslash",
+    "^": "asciicircum",
+    "~": "asciitilde",
+    "<": "less",
+    ">": "greater",
+    "|": "bar",
+}
+
+
+def as_text(results: Results, all_attacked: bool = False) -> str:
+    parts = [*map(_text_table, tables(results, all_attacked)), textwrap.fill(LEGEND, 100)]
+    parts += ["\n".join(lines) for lines in (_problems(results), _requirements(results)) if lines]
+    kept = " The earlier results.json is unchanged." if results.path.name == INCOMPLETE_NAME else ""
+    return "\n" + "\n\n".join([*parts, f"Results are in {results.path}.{kept}"])
+
+
+def as_markdown(results: Results, all_attacked: bool = False) -> str:
+    parts = []
+    for table in tables(results, all_attacked):
+        headers, *body = _grid(table, _markdown, "<br>")
+        lines = [f"| {' | '.join(line)} |" for line in (headers, ["---"] * len(headers), *body)]
+        parts += [f"## {_markdown(table.title)}", _markdown(table.caption), "\n".join(lines)]
+    notes = "\n".join(f"- {_markdown(line)}" for line in _problems(results) + _requirements(results))
+    return "\n\n".join(filter(None, [*parts, LEGEND, notes]))
+
+
+def as_latex(results: Results, all_attacked: bool = False) -> str:
+    parts = [f"% Needs \\usepackage{{booktabs}}. {LEGEND}"]
+    for table in tables(results, all_attacked):
+        headers, *body = _grid(table, _latex, r"\\", lambda text: rf"\shortstack{{{text}}}")
+        # Not tabulate's latex_booktabs: it would escape the commands that stack a cell's lines.
+        lines = [
+            r"\begin{table}",
+            rf"\caption{{{_latex(table.title)}. {_latex(table.caption)}}}",
+            rf"\begin{{tabular}}{{{'l' * len(table.label_headers)}{'r' * len(table.figure_headers)}}}",
+            r"\toprule",
+            " & ".join(headers) + r" \\ \midrule",
+            *(" & ".join(line) + r" \\" for line in body),
+            r"\bottomrule",
+            r"\end{tabular}",
+            r"\end{table}",
+        ]
+        parts.append("\n".join(lines))
+    return "\n\n".join(parts)
+
+
+def as_csv(results: Results, all_attacked: bool = False) -> str:
+    """One line per row, with every figure unrounded, so `all_attacked` changes nothing."""
+    lines = []
+    for row in results.rows:
+        line = {"id": row["id"], "experiment": row["experiment"], **row["labels"], "status": row["status"]}
+        for name in NO_FIGURES:
+            if name.endswith("_interval"):
+                ends = (f"{name.removesuffix('_interval')}_{end}" for end in ("low", "high"))
+                line |= zip(ends, row[name] or (None, None), strict=True)
+            else:
+                line[name] = row[name]
+        line |= {f"published_{name}": value for name, value in (row["published"] or {}).items()}
+        lines.append({name: _not_a_formula(value) for name, value in line.items()})
+    text = io.StringIO()
+    writer = csv.DictWriter(text, list(dict.fromkeys(n for line in lines for n in line)), lineterminator="\n")
+    writer.writeheader()
+    writer.writerows(lines)
+    return text.getvalue().removesuffix("\n")
+
+
+FORMATS = {"text": as_text, "markdown": as_markdown, "latex": as_latex, "csv": as_csv}
+
+
+def _text_table(table: Table) -> str:
+    headers = ["\n".join(table.label_headers), *(textwrap.fill(h, 10) for h in table.figure_headers)]
+    body = [["\n".join(lines) for lines in (labels, *figures)] for labels, figures in table.body]
+    caption = textwrap.fill(f"{table.title}: {table.caption}", 110)
+    return f"{caption}\n{tabulate(body, headers, disable_numparse=True)}"
+
+
+def _grid(
+    table: Table, escape: Callable[[str], str], newline: str, stack: Callable[[str], str] = str
+) -> list[list[str]]:
+    """The headers, then the rows."""
+    return [list(map(escape, table.label_headers + table.figure_headers))] + [
+        [*map(escape, labels), *(stack(newline.join(map(escape, lines))) for lines in figures)]
+        for labels, figures in table.body
+    ]
+
+
+def _markdown(text: str) -> str:
+    # Brackets alone make no link, and every interval has a pair.
+    return re.sub(r"[\\`*_<>|&~$#@]|(?<=\])[(\[:]|:(?=//)|(?<=www)\.", r"\\\g<0>", " ".join(text.split()))
+
+
+def _latex(text: str) -> str:
+    def escaped(match: re.Match[str]) -> str:
+        mark = match[0]
+        if mark in _LATEX_WORDS:
+            return rf"\text{_LATEX_WORDS[mark]}{{}}"
+        return f"{{{mark}}}" if mark in "[*" else f"\\{mark}"  # after \\, these two would be its arguments
+
+    return re.sub(r"[\\^~<>|\[*&%$#_{}]", escaped, " ".join(text.split()))
+
+
+def _not_a_formula(value: Any) -> Any:
+    if not isinstance(value, str):
+        return value
+    text = " ".join(value.split())
+    return f"'{text}" if text.startswith(("=", "+", "-", "@")) else text
+
+
+def _problems(results: Results) -> list[str]:
+    failed = [f"Failed: {row['id']}: {row['reason']}" for row in results.rows if row["status"] == "failed"]
+    skipped = (f"Not run: {row['reason']}" for row in results.rows if row["status"] == "skipped")
+    return [*failed, *dict.fromkeys(skipped)]
+
+
+def _requirements(results: Results) -> list[str]:
+    return [
+        f"{'Met' if check['passed'] else 'NOT MET'}: {check['requirement']} "
+        f"for {check['experiment']}/{check['subject']}: {check['reason']}"
+        for check in results.requirements
+    ]

@@ -1,0 +1,165 @@
+"""One table per experiment, before it is given a format."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from pcrobust.judging.intervals import wilson_interval
+from pcrobust.judging.summary import success_curve
+from pcrobust.running.results import Results
+
+Row = dict[str, Any]
+# One place in a table: a figure, then its interval and the published figure where there are any.
+Lines = list[str]
+
+CURVE_BUDGETS = (5, 10, 20, 50, 100, 200, 500, 1024)
+LEGEND = (
+    "Brackets are 95% intervals. Success is over the attacked clouds: those classified correctly when clean. "
+    "Robust accuracy is an upper bound: a stronger attack may lower it. The median counts unbroken clouds as "
+    "infinite. Distances are squared, the larger of the two directions, for a cloud of radius 1."
+)
+
+
+@dataclass(frozen=True)
+class Table:
+    title: str
+    caption: str
+    label_headers: list[str]
+    figure_headers: list[str]
+    body: list[tuple[list[str], list[Lines]]]  # a row's labels, and its figures
+
+
+def by_experiment(results: Results) -> dict[str, list[Row]]:
+    experiments: dict[str, list[Row]] = {}
+    for row in results.rows:
+        experiments.setdefault(row["experiment"], []).append(row)
+    return experiments
+
+
+def varying_parts(rows: Sequence[Row]) -> list[str]:
+    """The labels that tell the rows apart, and the attack's in any case."""
+    return [p for p in rows[0]["labels"] if p == "attack" or len({row["labels"][p] for row in rows}) > 1]
+
+
+def tables(results: Results, all_attacked: bool = False) -> Iterator[Table]:
+    return (_table(rows, results, all_attacked) for rows in by_experiment(results).values())
+
+
+def _table(rows: list[Row], results: Results, all_attacked: bool) -> Table:
+    show, parts = rows[0]["show"], varying_parts(rows)
+    sources = dict.fromkeys(row["published"]["source"] for row in rows if row["published"])
+    over = "_all" if all_attacked or sources else ""
+    layouts: dict[str, tuple[Callable[[Row], dict[str, Lines]], str]] = {
+        "attacks": (
+            partial(_attack_figures, over=over),
+            f"Means are over {'all attacked clouds' if over else 'successes'}",
+        ),
+        "defenses": (_defense_figures, "Under each defense, the % of successful attacks that it undid"),
+        "success_curve": (
+            partial(_curve_figures, results=results),
+            "Success % with at most this many points",
+        ),
+        "critical_overlap": (
+            _overlap_figures,
+            "Shares of the chosen points, and of all points for comparison",
+        ),
+    }
+    figures, meaning = layouts[show]
+    notes = [
+        "; ".join(f"{part} {label}" for part, label in rows[0]["labels"].items() if part not in parts),
+        meaning,
+    ]
+    if sources:
+        notes.append(f"Published (pub.) in {'; '.join(sources)}, with * if outside our interval")
+    if show == "defenses":
+        parts = [part for part in parts if part != "defense"]
+    title, caption = rows[0]["title"] or rows[0]["experiment"], ". ".join(filter(None, notes)) + "."
+    return _assembled(title, caption, parts, [(row, figures(row)) for row in rows])
+
+
+def _assembled(title: str, caption: str, parts: list[str], rows: list[tuple[Row, dict[str, Lines]]]) -> Table:
+    """Rows with the same labels share a line."""
+    merged: dict[tuple[str, ...], dict[str, Lines]] = {}
+    for row, figures in rows:
+        merged.setdefault(tuple(row["labels"][part] for part in parts), {}).update(figures)
+    headers = list(dict.fromkeys(header for _, figures in rows for header in figures))
+    body = [
+        (list(labels), [line.get(header, ["-"]) for header in headers]) for labels, line in merged.items()
+    ]
+    return Table(title, caption, parts, headers, body)
+
+
+def _attacked(row: Row) -> dict[str, Lines]:
+    texts = {"ok": f"{row['attacked']}/{row['clouds']}", "skipped": "not run", "failed": "failed"}
+    return {"attacked": [texts[row["status"]]]}
+
+
+def _attack_figures(row: Row, over: str) -> dict[str, Lines]:
+    median = row["median_points"]
+    optional = {"on target %": "target_rate", "undone %": "defense_success"}
+    return {
+        **_attacked(row),
+        "clean %": _figure(row, "clean_accuracy", 100),
+        "success %": _figure(row, "success_rate", 100),
+        "robust %": _figure(row, "robust_accuracy", 100),
+        "median points": [f"{median:g}" if median is not None else "inf" if row["attacked"] else "-"],
+        "mean points": _figure(row, f"mean_points{over}", 1),
+        "Chamfer (1e-4)": _figure(row, f"mean_chamfer_sq{over}", 1e4),
+        "Hausdorff (1e-2)": _figure(row, f"mean_hausdorff_sq{over}", 1e2),
+        **{header: _figure(row, name, 100) for header, name in optional.items() if row[name] is not None},
+    }
+
+
+def _defense_figures(row: Row) -> dict[str, Lines]:
+    if row["defense"] == "none":
+        return {**_attacked(row), "success %": _figure(row, "success_rate", 100)}
+    if row["adaptive"]:
+        return {f"{row['labels']['defense']}: success %": _figure(row, "success_rate", 100)}
+    return {row["labels"]["defense"]: _figure(row, "defense_success", 100)}
+
+
+def _overlap_figures(row: Row) -> dict[str, Lines]:
+    return {
+        **_attacked(row),
+        "critical %": _figure(row, "critical_share", 100),
+        "all: critical %": _figure(row, "critical_chance", 100),
+        "near critical %": _figure(row, "near_critical_share", 100),
+        "all: near critical %": _figure(row, "near_critical_chance", 100),
+    }
+
+
+def _curve_figures(row: Row, results: Results) -> dict[str, Lines]:
+    if not row["attacked"]:
+        return _attacked(row)
+    broken = success_curve(results.records(row["id"]), np.array(CURVE_BUDGETS))
+    return _attacked(row) | {
+        str(budget): [
+            _number(100 * count / row["attacked"]),
+            _interval(wilson_interval(count, row["attacked"]), 100),
+        ]
+        for budget, count in zip(CURVE_BUDGETS, broken, strict=True)
+    }
+
+
+def _figure(row: Row, name: str, scale: float) -> Lines:
+    value, interval, published = row[name], row[f"{name}_interval"], (row["published"] or {}).get(name)
+    lines = ["-" if value is None else _number(scale * value)]
+    if interval:
+        lines.append(_interval(interval, scale))
+    if published is not None:
+        outside = interval and not interval[0] <= published <= interval[1]
+        lines.append(f"pub. {scale * published:g}{'*' if outside else ''}")
+    return lines
+
+
+def _interval(ends: Sequence[float], scale: float) -> str:
+    low, high = (scale * end for end in ends)
+    digits = 2 if high < 1 else 1 if high < 10 else 0
+    return f"[{low:.{digits}f}, {high:.{digits}f}]"
+
+
+def _number(value: float) -> str:
+    return f"{value:.{2 if value < 10 else 1}f}"

@@ -1,0 +1,86 @@
+"""DGCNN (Wang et al., ACM TOG 2019) as in its authors' PyTorch code."""
+
+from pathlib import Path
+
+import torch
+from pydantic import Field
+from torch import Tensor, nn
+
+from pcrobust import Classifier, Clouds, Network
+from pcrobust.geometry.neighbours import k_nearest
+from pcrobust.nn.layers import Dense, Pointwise
+from pcrobust.nn.local_layers import EdgeConv
+from pcrobust.nn.pooling import max_and_mean
+from pcrobust.nn.weights import load_tensors
+from pcrobust_builtin.models.checkpoints import matrix_shape, module_names, renamed
+from pcrobust_builtin.models.inputs import network_input
+from pcrobust_builtin.models.recipes import PUBLISHED, SHORT
+
+SLOPE = 0.2
+CHECKPOINT_NAMES = {"linear3": "head.4"} | module_names(
+    [
+        *((f"conv{n + 1}", f"bn{n + 1}", f"edges.{n}") for n in range(4)),
+        ("conv5", "bn5", "embed"),
+        ("linear1", "bn6", "head.0"),
+        ("linear2", "bn7", "head.2"),
+    ]
+)
+
+
+class DGCNNClassifier(Classifier):
+    random = False
+
+    def __init__(self, classes: int, neighbours: int = 20) -> None:
+        super().__init__()
+        self.neighbours = neighbours
+        widths = [(3, 64), (64, 64), (64, 128), (128, 256)]
+        self.edges = nn.ModuleList(EdgeConv(inputs, outputs, SLOPE) for inputs, outputs in widths)
+        self.embed = Pointwise(512, 1024, bias=False, slope=SLOPE)
+        self.head = nn.Sequential(
+            Dense(2048, 512, bias=False, slope=SLOPE),
+            nn.Dropout(0.5),
+            Dense(512, 256, slope=SLOPE),
+            nn.Dropout(0.5),
+            nn.Linear(256, classes),
+        )
+
+    def logits(self, clouds: Clouds) -> Tensor:
+        x, mask = network_input(clouds, 3, self), clouds.mask
+        # In a thinned cloud, fewer neighbours span the same patch. Below 8 they describe too little.
+        k = max(round(self.neighbours * self.density), min(8, self.neighbours))
+        levels = []
+        for edge in self.edges:
+            x = edge(x, k_nearest(x, mask, k))
+            levels.append(x)
+        features = self.embed(torch.cat(levels, -1))
+        return self.head(torch.cat(max_and_mean(features, mask), 1))
+
+
+class DGCNN(Network):
+    """Edge convolutions on each layer's own neighbours. Reads WangYueFt and IF-Defense checkpoints."""
+
+    name = "dgcnn"
+    shipped_weights = Path(__file__).parent / "weights" / "dgcnn.safetensors"
+    short_recipe = SHORT.changed(epochs=24, half_from=0.86, full_from=0.97)
+    published_recipe = PUBLISHED.changed(
+        epochs=250,
+        optimiser="sgd",
+        learning_rate=0.1,
+        schedule="cosine",
+        weight_decay=1e-4,
+        label_smoothing=0.2,
+        rotate=False,
+        scale=1.5,
+        shift=0.2,
+    )
+
+    neighbours: int = Field(20, ge=1, le=256)
+    """Neighbours per point, itself included. Weights do not store it; the authors use 40 for 2,048 points."""
+
+    def build(self, classes: int) -> Classifier:
+        return DGCNNClassifier(classes, self.neighbours)
+
+    def restore(self, tensors: dict[str, Tensor], classes: int | None) -> Classifier:
+        tensors, layouts = renamed(tensors, CHECKPOINT_NAMES), "WangYueFt's and IF-Defense's"
+        matrix_shape(tensors, "embed.linear.weight", layouts)
+        return load_tensors(self.build(matrix_shape(tensors, "head.4.weight", layouts)[0]), tensors)

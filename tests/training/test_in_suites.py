@@ -1,0 +1,52 @@
+"""A suite that needs weights that do not exist yet."""
+
+from pathlib import Path
+
+import pytest
+import yaml
+
+import pcrobust
+from pcrobust import InputError
+from pcrobust_builtin.datasets.modelnet40 import CLASS_NAMES
+from pcrobust_builtin.models.pointasnl import PointASNL
+from pcrobust_builtin.models.pointnet import PointNet
+from pcrobust_builtin.models.pointnet2 import PointNet2
+
+SMALL = {"name": "pointnet", "feature_transform": False}
+
+
+def write_suite(**training):
+    experiment = {
+        "name": "fresh",
+        "datasets": [{"name": "shapes", "per_class": 1, "points": 32, "limit": 2}],
+        "models": [SMALL, "pointnet"],
+        "attacks": [{"name": "pgd", "steps": 1}],
+    }
+    Path("suite.yaml").write_text(yaml.safe_dump({"training": training, "experiments": [experiment]}))
+    return "suite.yaml"
+
+
+def test_shipped_weights_serve_only_their_own_structure_and_classes():
+    assert PointNet().has_weights_for(CLASS_NAMES[:3]) and PointNet().has_weights_for(None)
+    assert not PointNet().has_weights_for(["chair", "bag"])
+    assert not PointNet2(multi_scale=True).has_weights_for(CLASS_NAMES)
+    assert not PointASNL(adaptive_sampling=True).has_weights_for(CLASS_NAMES)
+
+
+def test_the_plan_announces_the_training_which_ignores_the_limit_and_happens_once(cli):
+    first, second = (cli("run", write_suite(epochs=2), "--out", out) for out in "ab")
+    assert (first.exit_code, second.exit_code) == (0, 0)
+    assert first.stdout.index("To train first: pointnet on 10 clouds") < first.stdout.index("epoch 1: ")
+    assert "epoch" not in second.stdout
+    assert len(list(Path("cache/weights").glob("*.safetensors"))) == 1
+
+
+def test_training_that_diverges_skips_its_cells_alone():
+    results = pcrobust.run(write_suite(epochs=3, learning_rate=1e30), "out")
+    assert [row["status"] for row in results.rows] == ["skipped", "ok"]
+    assert "diverged" in results.rows[0]["reason"]
+
+
+def test_a_dataset_without_a_train_split_is_not_trained_on(run_toys):
+    with pytest.raises(InputError, match="its test clouds as its train split"):
+        run_toys({"models": [SMALL]})
