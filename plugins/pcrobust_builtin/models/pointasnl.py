@@ -118,7 +118,7 @@ class PointASNL(Network):
 
     name = "pointasnl"
     shipped_weights = Path(__file__).parent / "weights" / "pointasnl.safetensors"
-    short_recipe = SHORT.changed(epochs=22)
+    short_recipe = SHORT.changed(epochs=18, half_from=0.9, full_from=0.98)
     published_recipe = PUBLISHED.changed(
         epochs=251,
         batch_size=16,

@@ -94,7 +94,7 @@ class SpiderCNN(Network):
 
     name = "spidercnn"
     shipped_weights = Path(__file__).parent / "weights" / "spidercnn.safetensors"
-    short_recipe = SHORT.changed(epochs=16, full_from=0.985)
+    short_recipe = SHORT.changed(epochs=12, half_from=0.92, full_from=0.985)
     published_recipe = POINTNET_PUBLISHED
 
     def build(self, classes: int) -> Classifier:
