@@ -37,6 +37,11 @@ def pointwise(x: Tensor, weight: Tensor, bias: Tensor | None = None, slope: floa
     return _from_image(activate(image, slope))  # in place on a view, autograd would copy
 
 
+def outer_products(left: Tensor, right: Tensor) -> Tensor:
+    """(R, A) and (R, B) give (R, A, B), with a backward pass that writes nothing of that size."""
+    return _OuterProducts.apply(left, right)
+
+
 def mean_and_covariance(rows: Tensor) -> tuple[Tensor, Tensor]:
     """The mean and the population covariance of `rows` (R, C), with one product in the backward pass."""
     return _MeanAndCovariance.apply(rows)
@@ -57,6 +62,19 @@ def as_image(x: Tensor) -> Tensor:
 
 def _from_image(image: Tensor) -> Tensor:
     return image.permute(0, 2, 3, 1).squeeze(2)
+
+
+class _OuterProducts(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, left: Tensor, right: Tensor) -> Tensor:
+        ctx.save_for_backward(left, right)
+        return left[:, :, None] * right[:, None]
+
+    @staticmethod
+    @once_differentiable
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, Tensor]:
+        left, right = ctx.saved_tensors
+        return (right[:, None] @ grad.mT)[:, 0], (left[:, None] @ grad)[:, 0]
 
 
 class _MeanAndCovariance(torch.autograd.Function):

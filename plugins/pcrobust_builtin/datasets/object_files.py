@@ -18,7 +18,7 @@ from pcrobust_builtin.datasets.surfaces import sample_surface
 logger = logging.getLogger("pcrobust")
 
 # Raise it when the same files would give other points.
-_PARSER_VERSION = 1
+_PARSER_VERSION = 2
 
 
 class ObjectFile(NamedTuple):
@@ -65,9 +65,11 @@ def _first_rows(path: Path, points: int) -> np.ndarray:
     lines = read_text(path).strip().splitlines()
     if not lines:
         raise ValueError("it is empty")
-    delimiter = "," if "," in lines[0] else None
+    delimiter = next((mark for mark in ";," if mark in lines[0]), None)
     rows = [line for line in lines if line.strip()][:points]
-    return np.resize(np.loadtxt(rows, delimiter=delimiter, usecols=(0, 1, 2), ndmin=2), (points, 3))
+    # A row that starts with a spreadsheet's #N/A must not pass for a comment.
+    xyz = np.loadtxt(rows, delimiter=delimiter, quotechar='"', comments=None, usecols=(0, 1, 2), ndmin=2)
+    return np.resize(xyz, (points, 3))
 
 
 def _triangles(path: Path) -> np.ndarray:

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from pcrobust import Classifier, Clouds, Network
 from pcrobust.geometry.neighbours import offsets_to_nearest
-from pcrobust.nn.kernels import full_precision, pointwise
+from pcrobust.nn.kernels import outer_products, pointwise
 from pcrobust.nn.layers import Dense
 from pcrobust.nn.local_layers import flat_rows
 from pcrobust.nn.pooling import two_largest
@@ -48,7 +48,7 @@ class SpiderConv(nn.Module):
         features, total = x.flatten(0, 1).to(filters.dtype), self.linear.bias.to(filters.dtype)
         # One rank at a time keeps the products in the cache.
         for neighbour, values, weight in zip(rows, filters, weights.unbind(1), strict=True):
-            products = values[:, :, None] * features.index_select(0, neighbour)[:, None]
+            products = outer_products(values, features.index_select(0, neighbour))
             total = total + pointwise(products.view(*mask.shape, -1), weight)
         return self._normalised(total, mask).relu_()
 
@@ -56,9 +56,8 @@ class SpiderConv(nn.Module):
         """Group norm over the real points."""
         exact = x.to(self.norm.weight.dtype)
         shares = (mask.to(exact.dtype) / mask.sum(1, keepdim=True))[..., None]
-        with full_precision(x):
-            weighted = exact * shares
-            moments = torch.stack([weighted.sum(1), (weighted * exact).sum(1)])
+        weighted = exact * shares
+        moments = torch.stack([weighted.sum(1), (weighted * exact).sum(1)])
         by_group = moments.unflatten(2, (NORM_GROUPS, -1))
         mean, square = by_group.mean(3, keepdim=True).expand_as(by_group).flatten(2)
         scale = self.norm.weight * ((square - mean.square()).clamp(min=0) + self.norm.eps).rsqrt()
