@@ -47,7 +47,7 @@ def evaluate(
     model: nn.Module,
     points: Iterable[Any],
     labels: Any,
-    attack: str | Mapping[str, Any] | Attack = "minimal",
+    attack: str | Mapping[str, Any] | Attack = "frontier",
     defense: str | Mapping[str, Any] | Defense | None = None,
     seed: int = 0,
     *,

@@ -86,21 +86,33 @@ class Clouds:
         """Only the points where `kept` (B, N) is true, in their order."""
         return self._packed(self.xyz, self.extra, kept & self.mask)
 
-    def append(self, xyz: Tensor, present: Tensor | None = None) -> Self:
-        """Add the points `xyz` (B, K, 3), or those of them where `present` (B, K) is true."""
+    def append(self, xyz: Tensor, present: Tensor | None = None, at: int | None = None) -> Self:
+        """Add the points `xyz` (B, K, 3), or those of them where `present` (B, K) is true.
+
+        They go last, or before row `at`.
+        """
         if present is None:
             present = torch.ones(xyz.shape[:2], dtype=torch.bool, device=xyz.device)
+
+        def joined(old: Tensor, new: Tensor) -> Tensor:
+            return torch.cat([old, new] if at is None else [old[:, :at], new, old[:, at:]], 1)
+
         extra = None
         if self.extra is not None:
             points = self.filled()
             nearest = take_rows(points, nearest_rows(xyz, points[..., :3]))
-            extra = torch.cat([self.extra, nearest[..., 3:]], 1)
-        return self._packed(torch.cat([self.xyz, xyz], 1), extra, torch.cat([self.mask, present], 1))
+            extra = joined(self.extra, nearest[..., 3:])
+        return self._packed(joined(self.xyz, xyz), extra, joined(self.mask, present))
 
     def _packed(self, xyz: Tensor, extra: Tensor | None, kept: Tensor) -> Self:
         rows, _ = true_rows(kept)
         extra = None if extra is None else take_rows(extra, rows)
         return type(self)(take_rows(xyz, rows), kept.sum(1), self.ids, extra)
+
+
+def ranks(scores: Tensor, among: Tensor) -> Tensor:
+    """(B, N): each point's place by falling score, from 0. Those not `among` come last."""
+    return scores.masked_fill(~among, -torch.inf).argsort(dim=1, descending=True, stable=True).argsort(1)
 
 
 def true_rows(mask: Tensor) -> tuple[Tensor, Tensor]:

@@ -17,6 +17,8 @@ class Classifier(nn.Module):
     random: bool | None = None
     # Points per call on a CPU. Plain modules slow down once their activations leave the cache.
     cpu_batch_points = 4096
+    # How many equal points get past its outlier removal, wherever they are.
+    inlier_group = 1
     # The share of each cloud's points that training has kept. Neighbourhoods may shrink to match.
     density = 1.0
 

@@ -27,13 +27,16 @@ class Preprocessed(Classifier):
         super().__init__()
         self.model, self.clean, self.clean_stand_in = model, clean, stand_in
         self.class_names, self.cpu_batch_points = model.class_names, model.cpu_batch_points
+        self.inlier_group = model.inlier_group
         self.random = model.random if random is False else random
 
     def logits(self, clouds: Clouds) -> Tensor:
         return self.model(self.clean(clouds))
 
     def stand_in(self) -> Classifier:
-        return Preprocessed(self.model.stand_in(), self.clean_stand_in or self.clean, None, self.random)
+        copy = Preprocessed(self.model.stand_in(), self.clean_stand_in or self.clean, None, self.random)
+        copy.inlier_group = self.inlier_group
+        return copy
 
     @property
     def capabilities(self) -> frozenset[str]:

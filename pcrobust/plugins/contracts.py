@@ -57,6 +57,7 @@ class Attack(Plugin):
     # True: exceeding the threat is a fault, and fails the cell. False: it is merely not a success.
     keeps_limits: ClassVar[bool] = True
     needs_gradients: ClassVar[bool] = True
+    default_threat: ClassVar[Threat] = Threat()  # its limits apply where the user sets none
 
     @classmethod
     def accepted_names(cls) -> set[str]:

@@ -15,16 +15,21 @@ from pcrobust.nn.classifier import Classifier
 from pcrobust.nn.losses import margin
 from pcrobust.plugins.contracts import Attack
 from pcrobust.randomness import CloudRandom, seeded
+from pcrobust.running.subjects import Subject
 from pcrobust.samples import Samples
 from pcrobust.threat import Threat
 
+# An attack that saw single draws of a random model would follow its noise.
+DRAWS = 4
+
 
 class InUnitFrame(Classifier):
-    """`model`, taking the clouds of `batch` in their unit frames."""
+    """`model`, taking the clouds of `batch` in their unit frames. A random one gives a mean over draws."""
 
-    def __init__(self, model: Classifier, batch: Samples, device: torch.device) -> None:
+    def __init__(self, model: Classifier, random: bool, batch: Samples, device: torch.device) -> None:
         super().__init__()
-        self.model, self.class_names, self.random = model, model.class_names, model.random
+        self.model, self.class_names, self.random = model, model.class_names, random
+        self.inlier_group = model.inlier_group
         self._position = {name: index for index, name in enumerate(batch.ids)}
         frames = np.array([np.append(*centre_and_radius(cloud)) for cloud in batch.points])
         self._frames = torch.tensor(frames, dtype=torch.float32, device=device)[:, None]
@@ -35,7 +40,10 @@ class InUnitFrame(Classifier):
         return self.logits(clouds)
 
     def logits(self, clouds: Clouds) -> Tensor:
-        return self.model(self._in_user_frame(clouds))
+        clouds = self._in_user_frame(clouds)
+        if self.random:
+            return torch.stack([self.model(clouds) for _ in range(DRAWS)]).mean(0)
+        return self.model(clouds)
 
     @property
     def capabilities(self) -> frozenset[str]:
@@ -52,7 +60,7 @@ class InUnitFrame(Classifier):
 def generate(
     attack: Attack,
     threat: Threat,
-    source: Classifier,
+    source: Subject,
     batch: Samples,
     seed: int,
     device: torch.device,
@@ -61,7 +69,7 @@ def generate(
     """One adversarial cloud per cloud of `batch`, in its frame. `advance` hears of the clouds done."""
     attack_seed = derive_seed("attack", seed, list(batch.ids))
     with seeded(attack_seed, device), torch.inference_mode(False), torch.enable_grad():
-        model = InUnitFrame(source.stand_in(), batch, device)
+        model = InUnitFrame(source.classifier.stand_in(), source.random, batch, device)
         clouds = Clouds.from_arrays([to_unit_ball(cloud) for cloud in batch.points], batch.ids, device)
         labels = torch.tensor(batch.labels, device=device)
         if attack.needs_gradients:
@@ -106,5 +114,6 @@ def _check_gradients(model: Classifier, clouds: Clouds, labels: Tensor) -> None:
     if useless.any():
         raise EvaluationError(
             f"the model's gradient for cloud {clouds.ids[useless.int().argmax()]} is zero or not finite, so "
-            "a gradient attack says nothing about it; does it round or detach its input, or use no_grad?"
+            "a gradient attack says nothing about it; does it round or detach its input, or use no_grad? "
+            "The attack random_search needs no gradient"
         )

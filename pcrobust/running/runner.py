@@ -105,8 +105,8 @@ class Runner:
         return entries
 
     def _attack(self, cell: Cell, clouds: Samples, progress_per_cloud: float) -> Entry:
-        attack, threat, source = cell.attack.plugin, cell.attack.threat, cell.source.classifier
-        started, most_points = time.perf_counter(), source.batch_points(self._device)
+        attack, threat, source = cell.attack.plugin, cell.attack.threat, cell.source
+        started, most_points = time.perf_counter(), source.classifier.batch_points(self._device)
         outputs: dict[str, np.ndarray] = {}
 
         def advance(done: float) -> None:

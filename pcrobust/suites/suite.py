@@ -118,6 +118,8 @@ def choose_attack(entry: Any, shared: Threat, registry: Registry, folder: Path |
     )
     attack = registry.configure(Attack, _without(entry, {"label", *own}), folder)
     threat = Threat.parse(shared.model_dump() | own, f"attack {attack.name}")
+    if threat.unbounded:
+        threat = threat.model_copy(update=attack.default_threat.model_dump(include={"points", "radius"}))
     if threat.mode not in attack.modes:
         raise InputError(f"attack {attack.name} has no {threat.mode} mode; it has {', '.join(attack.modes)}")
     return AttackChoice(attack, _label(attack, entry), threat)

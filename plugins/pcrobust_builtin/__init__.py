@@ -1,8 +1,10 @@
 """pcrobust's own methods, registered as anyone else's are."""
 
 from pcrobust import Attack, Dataset, Defense, Model, hookimpl
+from pcrobust_builtin.attacks.frontier.attack import Frontier
 from pcrobust_builtin.attacks.minimal import Minimal
 from pcrobust_builtin.attacks.pgd import PGD
+from pcrobust_builtin.attacks.random_search import RandomSearch
 from pcrobust_builtin.attacks.saliency import Saliency
 from pcrobust_builtin.attacks.sinks import Sinks
 from pcrobust_builtin.attacks.sticks import Sticks
@@ -26,7 +28,7 @@ from pcrobust_builtin.models.spidercnn import SpiderCNN
 
 @hookimpl
 def pcrobust_attacks() -> list[type[Attack]]:
-    return [Minimal, PGD, Saliency, Sinks, Sticks, Wicker, Xiang]
+    return [Frontier, Minimal, PGD, RandomSearch, Saliency, Sinks, Sticks, Wicker, Xiang]
 
 
 @hookimpl

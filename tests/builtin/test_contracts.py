@@ -6,13 +6,13 @@ import torch
 from torch import nn
 
 import pcrobust
-from pcrobust import Attack, CloudRandom, Clouds, Defense, Threat
+from pcrobust import Attack, CloudRandom, Clouds, Defense
 from pcrobust.judging.changes import measure_change
 from pcrobust.plugins.registry import Registry
 from tests.toys import rings
 
 ATTACKS, DEFENSES = Registry().classes(Attack), Registry().classes(Defense)
-QUICK = {"steps": 3, "rounds": 2, "sinks": 4, "sticks": 2, "stick_points": 6, "queries": 30}
+QUICK = {"steps": 4, "rounds": 2, "sinks": 4, "sticks": 2, "stick_points": 6, "queries": 30}
 SIZES, IDS = (40, 24, 32), ["a", "b", "c"]
 
 every_attack = pytest.mark.parametrize(
@@ -68,7 +68,8 @@ def run(attack, model, arrays, ids, threat):
 
 @every_attack
 def test_an_attack_gives_valid_clouds_that_do_not_depend_on_the_batch(name, mode):
-    model, threat, arrays = TinyPool().double(), Threat(mode=mode), ragged(5)
+    model, arrays = TinyPool().double(), ragged(5)
+    threat = ATTACKS[name].default_threat.model_copy(update={"mode": mode})
     together = run(quick(name), model, arrays, IDS, threat)
     for clean, changed, cloud_id in zip(arrays, together, IDS, strict=True):
         assert measure_change(clean.astype(float), changed, threat, True).points > 0
@@ -107,6 +108,8 @@ class FourWalls(nn.Module):
         {"name": "sinks", "sinks": 4, "reach": 2},
         {"name": "sticks", "sticks": 2, "stick_points": 6},
         {"name": "pgd", "budget": 0.5},
+        {"name": "frontier", "radius": 0.5, "steps": 20},
+        {"name": "random_search", "radius": 0.5, "points": 3},
         {"name": "wicker", "rank": "random", "cap": 0.5},
         {"name": "saliency", "cap": 0.5},
     ],

@@ -43,7 +43,9 @@ def write_resampled(text):
     write("modelnet40/modelnet40_normal_resampled/night_stand/night_stand_0001.txt", text)
 
 
-@pytest.mark.parametrize("text", [rows(",", 6), rows(", ", 3, "\r\n \r\n"), rows("\t", 6), rows(";", 3)], ids=range(4))
+@pytest.mark.parametrize(
+    "text", [rows(",", 6), rows(", ", 3, "\r\n \r\n"), rows("\t", 6), rows(";", 3)], ids=range(4)
+)
 def test_resampled_text_gives_its_first_rows(text):
     write_resampled(text)
     samples = load(ModelNet40(points=30))
@@ -52,7 +54,9 @@ def test_resampled_text_gives_its_first_rows(text):
 
 
 @pytest.mark.parametrize(
-    "text", ["", "x,y,z\n" + rows(",", 3), rows(";", 3).replace(".", ","), "1,2\n", "#N/A,1,2\n" + rows(",", 3)], ids=range(5)
+    "text",
+    ["", "x,y,z\n" + rows(",", 3), rows(";", 3).replace(".", ","), "1,2\n", "#N/A,1,2\n" + rows(",", 3)],
+    ids=range(5),
 )
 def test_unreadable_text_is_named(text):
     write_resampled(text)

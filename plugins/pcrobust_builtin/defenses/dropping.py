@@ -1,11 +1,11 @@
 """What the defenses that drop a set number of points share."""
 
-from torch import Tensor, inf
+from torch import Tensor
 
 from pcrobust import Clouds
+from pcrobust.clouds import ranks
 
 
 def drop_highest(clouds: Clouds, scores: Tensor, count: int) -> Clouds:
     """Without the `count` points of the highest `scores` (B, N), but never without more than half."""
-    ranks = scores.masked_fill(~clouds.mask, -inf).argsort(dim=1, descending=True, stable=True).argsort(1)
-    return clouds.keep(ranks >= (clouds.lengths[:, None] // 2).clamp(max=count))
+    return clouds.keep(ranks(scores, clouds.mask) >= (clouds.lengths[:, None] // 2).clamp(max=count))

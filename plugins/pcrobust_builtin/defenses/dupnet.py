@@ -5,7 +5,7 @@ from pathlib import Path
 import torch
 from torch import nn
 
-from pcrobust import Classifier, Clouds, preprocess
+from pcrobust import Classifier, Clouds
 from pcrobust.geometry.neighbours import farthest_points
 from pcrobust.nn.kernels import take_rows
 from pcrobust_builtin.defenses.punet import POINTS, RATIO, SHIPPED_WEIGHTS, load_punet
@@ -37,9 +37,12 @@ class DUPNet(OutlierRemoval):
     """PU-Net's: the public pu-in_1024-up_4.pth, or a safetensors file. Default: the shipped ones."""
 
     def defend(self, model: Classifier) -> Classifier:
-        defended = preprocess(model, Upsampler(self, self.weights or SHIPPED_WEIGHTS), random=False)
+        defended = super().defend(model)
         defended.cpu_batch_points = max(1, model.cpu_batch_points // RATIO)
         return defended
+
+    def cleaner(self) -> Upsampler:
+        return Upsampler(self, self.weights or SHIPPED_WEIGHTS)
 
 
 def _resized(clouds: Clouds) -> torch.Tensor:

@@ -1,5 +1,6 @@
 """Statistical outlier removal."""
 
+from collections.abc import Callable
 from typing import Literal, NamedTuple
 
 from pydantic import Field, NonNegativeFloat
@@ -31,7 +32,12 @@ class OutlierRemoval(Defense):
     """How far above the cloud's mean a point may be, in standard deviations. Default: the preset's."""
 
     def defend(self, model: Classifier) -> Classifier:
-        return preprocess(model, self.inliers, random=False)
+        defended = preprocess(model, self.cleaner(), random=False)
+        defended.inlier_group = 1 + (self.neighbours or PRESETS[self.preset].neighbours)
+        return defended
+
+    def cleaner(self) -> Callable[[Clouds], Clouds]:
+        return self.inliers
 
     def inliers(self, clouds: Clouds) -> Clouds:
         preset, mask, sizes = PRESETS[self.preset], clouds.mask, clouds.lengths[:, None]

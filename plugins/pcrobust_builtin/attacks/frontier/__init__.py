@@ -1,0 +1,1 @@
+"""pcrobust's own sparse attack."""

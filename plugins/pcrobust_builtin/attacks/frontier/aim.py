@@ -1,0 +1,47 @@
+"""The loss that a search follows, and when it counts as a success."""
+
+import torch
+from torch import Tensor
+
+from pcrobust import Classifier, Clouds, Goal
+from pcrobust.nn.losses import SAFE_MARGIN
+
+# Of the maximum over rival classes, in standard deviations of the clean logits. Pushing several rivals at
+# once finds the one that gives way most, which is often not the nearest.
+TEMPERATURE = 0.3
+# A random model's margin has to be this many of its own standard deviations below zero: over
+# hundreds of steps, some draws are lucky.
+_CAUTION, _NOISE_DRAWS = 4, 8
+
+
+class Aim:
+    """It does not depend on the scale of the logits."""
+
+    def __init__(self, model: Classifier, clean: Clouds, goal: Goal) -> None:
+        self.model, self.goal = model, goal
+        with torch.no_grad():
+            draws = [model(clean) for _ in range(_NOISE_DRAWS if model.random else 1)]
+        noise = torch.stack([goal.margin(logits) for logits in draws]).std(0, correction=0)
+        self._needed = SAFE_MARGIN + _CAUTION * noise
+        self._logits = draws[0]
+        self._scale = TEMPERATURE * self._logits.nan_to_num(neginf=0).std(1, keepdim=True).clamp(min=1e-12)
+        self._is_label = torch.zeros_like(self._logits, dtype=torch.bool).scatter(
+            1, goal.labels[:, None], True
+        )
+        self._avoided = torch.zeros_like(self._is_label)
+
+    def avoid_latest_rival(self) -> None:
+        """So that the next search tries another class. When none is left, all return."""
+        if self.goal.target is None:
+            rival = self._logits.masked_fill(self._avoided | self._is_label, -torch.inf).argmax(
+                1, keepdim=True
+            )
+            self._avoided = self._avoided.scatter(1, rival, True) & ~self._is_label
+            self._avoided &= ~(self._avoided | self._is_label).all(1, keepdim=True)
+
+    def loss_and_margins(self, clouds: Clouds) -> tuple[Tensor, Tensor]:
+        """(B,) each. A margin is negative once the success is safe."""
+        logits = self.model(clouds)
+        self._logits = logits.detach()
+        loss = self.goal.log_odds((logits / self._scale).masked_fill(self._avoided, -torch.inf))
+        return loss, self.goal.margin(self._logits) + self._needed

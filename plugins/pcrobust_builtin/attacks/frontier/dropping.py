@@ -1,0 +1,86 @@
+"""The search for a few points to drop."""
+
+from collections.abc import Callable
+
+import torch
+from torch import Tensor
+
+from pcrobust import CloudRandom, Clouds, Threat
+from pcrobust.clouds import ranks
+from pcrobust.geometry.distances import nearest_sq
+from pcrobust.geometry.neighbours import offsets_to_nearest
+from pcrobust_builtin.attacks.frontier.aim import Aim
+from pcrobust_builtin.attacks.frontier.best import Best
+from pcrobust_builtin.attacks.selection import Edits, most_points
+
+STAND_INS = 4  # a dropped point acts like one moved to the mean of this many neighbours
+GROWTH = 16  # a step drops one point, and one more for every this many that are gone
+OVERSHOOT = 2  # how many times the allowed points may go before some are restored
+
+
+def drop_points(aim: Aim, clean: Clouds, threat: Threat, steps: int, random: CloudRandom, best: Best) -> None:
+    """Drop the points that promise most until it succeeds, then restore all that it can do without."""
+    edits = Edits(clean, "drop", torch.zeros_like(clean.mask), torch.zeros_like(clean.xyz))
+    most = most_points(clean, threat)
+    # Without a radius, each search has to leave narrower holes than the best before it.
+    radius = torch.full_like(best.cost, threat.radius) if threat.radius else 0.95 * best.cost
+
+    def judge(chosen: Tensor, margins: Tensor) -> Tensor:
+        clouds, count = clean.keep(~chosen), chosen.sum(1)
+        widest = (nearest_sq(clean.xyz, clouds) * chosen).amax(1).sqrt()
+        best.offer(
+            clouds,
+            (count > 0) & (count <= most) & (widest <= radius),
+            count if threat.radius else widest,
+            margins,
+        )
+        return margins < 0
+
+    promise = _drop_until_success(
+        aim, edits, (OVERSHOOT * most).minimum(clean.lengths - 1), radius, random, judge
+    )
+    untried, block = edits.chosen.clone(), (edits.chosen.sum(1) // GROWTH).clamp(min=1)
+    for _ in range(steps):
+        if not untried.any():
+            break
+        tried = _highest(-promise, untried, block)
+        with torch.no_grad():
+            holds = judge(edits.chosen & ~tried, aim.loss_and_margins(clean.keep(~edits.chosen | tried))[1])
+        edits.chosen[tried & holds[:, None]] = False
+        untried &= ~(tried & (holds | (block == 1))[:, None])
+        block = (block + 1).where(holds, (block // 2).clamp(min=1))
+
+
+def _drop_until_success(
+    aim: Aim,
+    edits: Edits,
+    most: Tensor,
+    radius: Tensor,
+    random: CloudRandom,
+    judge: Callable[[Tensor, Tensor], Tensor],
+) -> Tensor:
+    """Returns what each dropped point promised, (B, N). Where it fails, `edits` is left with none."""
+    clean, promise = edits.clean, torch.zeros_like(edits.shifts[..., 0])
+    free, tie_breaks = clean.mask, 1e-12 * random.uniform(clean.xyz.shape[1])
+    while True:
+        clouds = edits.applied()
+        xyz = clouds.xyz.detach().requires_grad_()
+        loss, margins = aim.loss_and_margins(clouds.with_xyz(xyz))
+        (uphill,) = torch.autograd.grad(-loss.sum(), xyz)
+        succeeds, count = judge(edits.chosen, margins), edits.chosen.sum(1)
+        wanted = (1 + count // GROWTH).minimum(most - count) * ~succeeds * free.any(1)
+        if not wanted.any():
+            edits.chosen[~succeeds] = False
+            return promise
+        inward = offsets_to_nearest(clouds.filled()[..., :3], clouds.mask, 1 + STAND_INS)[0].mean(2)
+        scores = edits.on_clean_rows((uphill * inward).sum(-1)) + tie_breaks
+        taken = _highest(scores, free, wanted)
+        promise, free = scores.where(taken, promise), free & ~taken
+        gone = edits.chosen | taken
+        # If a hole has grown too wide, the points that it belongs to stay for good.
+        edits.chosen[:] = gone & (nearest_sq(clean.xyz, clean.keep(~gone)).sqrt() <= radius[:, None])
+
+
+def _highest(scores: Tensor, among: Tensor, counts: Tensor) -> Tensor:
+    """(B, N): each cloud's `counts` (B,) highest scores among the given points."""
+    return among & (ranks(scores, among) < counts[:, None])

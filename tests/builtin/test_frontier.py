@@ -1,0 +1,100 @@
+"""`frontier` and `random_search` on models whose minimum is known."""
+
+import numpy as np
+import pytest
+import torch
+from torch import nn
+
+import pcrobust
+from pcrobust_builtin.datasets.shapes import Shapes
+from tests.builtin.test_baselines import RING, Floor, dropped
+from tests.toys import Ceiling, rings
+
+placing = pytest.mark.parametrize(
+    "threat", [{"mode": "add"}, {"mode": "move"}, {"mode": "move", "bound": "displacement"}], ids=str
+)
+# Six points on the axes, and many well inside.
+STAR = np.vstack([np.eye(3), -np.eye(3), 0.3 * rings(1, 58)[0]]).astype(np.float32)
+
+
+class Girth(nn.Module):
+    """Class 1 once the sides of the bounding box have grown by `needed` in all.
+
+    Each of the star's six tips can add at most one radius along its axis, or sqrt(3) if it had three.
+    """
+
+    def __init__(self, needed, scale=1):
+        super().__init__()
+        self.needed, self.scale = needed, scale
+
+    def forward(self, points):
+        growth = (points.amax(1) - points.amin(1) - 2).sum(1) - self.needed
+        return self.scale * torch.stack([0 * growth, growth], 1)
+
+
+@placing
+@pytest.mark.parametrize(("needed", "fewest"), [(0.05, 1), (0.25, 3), (0.55, 6)])
+def test_it_finds_the_fewest_points(threat, needed, fewest):
+    row = pcrobust.evaluate(Girth(needed), [STAR], [0], threat=threat | {"radius": 0.1}).summary
+    assert row["median_points"] == fewest
+
+
+@placing
+@pytest.mark.parametrize("scale", [1, 1000])
+def test_it_finds_the_least_distance_whatever_the_scale_of_the_logits(threat, scale):
+    row = pcrobust.evaluate(Girth(0.6, scale), [STAR], [0], threat=threat | {"points": 4}).summary
+    assert row["mean_hausdorff_sq"] ** 0.5 == pytest.approx(0.15, rel=0.03)
+
+
+def test_the_default_is_ten_points_within_a_tenth_and_an_impossible_task_fails_cleanly():
+    row = pcrobust.evaluate(Girth(0.65), [STAR], [0]).summary
+    assert (row["attack"], row["threat"]["label"]) == ("frontier", "move, <=10 points, hausdorff <=0.1")
+    assert (row["status"], row["robust_accuracy"]) == ("ok", 1)
+
+
+def test_it_drops_exactly_the_points_that_hold_the_class():
+    result = pcrobust.evaluate(Floor(0.2), [RING], [0], threat={"mode": "drop", "points": 20})
+    assert dropped(result.adversarial[0]) == np.flatnonzero(RING[:, 1] > 0.2).tolist()
+    assert not pcrobust.evaluate(
+        Floor(0.2), [RING], [0], threat={"mode": "drop", "radius": 0.01}
+    ).success.any()
+
+
+@pytest.mark.parametrize("mode", ["add", "move"])
+def test_it_gets_past_outlier_removal_in_a_group(mode):
+    cloud = Shapes(per_class=1, points=256).load(None).points[9]  # a table
+    model, threat = Ceiling(float(cloud[:, 1].max()) + 0.4), {"mode": mode, "radius": 0.6, "points": 10}
+    oblivious, adaptive = (
+        pcrobust.evaluate(model, [cloud], [0], defense="sor", threat=threat, adaptive=through).summary
+        for through in (False, True)
+    )
+    assert (oblivious["success_rate"], adaptive["median_points"]) == (0, 3)
+
+
+def test_it_beats_a_noisy_model_by_a_margin_that_the_vote_confirms():
+    class Noisy(Ceiling):
+        def forward(self, points):
+            return super().forward(points) + 0.5 * torch.randn(len(points), 2)
+
+    row = pcrobust.evaluate(Noisy(), rings(8), [0] * 8, threat={"points": 1}).summary
+    assert (row["random_model"], row["success_rate"]) == (True, 1)
+
+
+@placing
+def test_random_search_needs_no_gradient_and_keeps_to_its_queries(threat):
+    class Blind(Girth):
+        calls = 0
+
+        def forward(self, points):
+            self.calls += 1
+            return super().forward(points.detach())
+
+    def search(needed):
+        model = pcrobust.wrap(Blind(needed))
+        model.random = False
+        attack = {"name": "random_search", "queries": 400, "points": 6, "radius": 0.1} | threat
+        return pcrobust.evaluate(model, [STAR], [0], attack).success[0], model.module.calls
+
+    (broken, few), (impossible, all_calls) = search(0.3), search(0.7)
+    assert (broken, impossible) == (True, False)
+    assert few < 400 < all_calls < 410  # the referee makes a few
