@@ -45,7 +45,11 @@ def varying_parts(rows: Sequence[Row]) -> list[str]:
 
 
 def tables(results: Results, all_attacked: bool = False) -> Iterator[Table]:
-    return (_table(rows, results, all_attacked) for rows in by_experiment(results).values())
+    worst_cases = results.worst_cases()
+    for name, rows in by_experiment(results).items():
+        if rows[0]["show"] == "attacks" and not any(row["published"] for row in rows):
+            rows = rows + [row for row in worst_cases if row["experiment"] == name]
+        yield _table(rows, results, all_attacked)
 
 
 def _table(rows: list[Row], results: Results, all_attacked: bool) -> Table:

@@ -12,7 +12,8 @@ import numpy as np
 from pcrobust.errors import InputError, unknown
 from pcrobust.files import read_text, replacing
 from pcrobust.hashing import digest
-from pcrobust.judging.referee import Records, joined
+from pcrobust.judging.referee import Records, joined, worst_case
+from pcrobust.judging.summary import summarise
 from pcrobust.running.store import Entry, read_entry
 
 RESULTS_FORMAT = 1
@@ -35,6 +36,34 @@ class Results:
     def records(self, row_id: str) -> Records:
         """The row's per-cloud records: one array per column."""
         return joined([entry.arrays for entry in self._entries(row_id, "record_files")])
+
+    def worst_cases(self) -> list[dict[str, Any]]:
+        """A row for each bounded threat that several attacks share: each cloud counts at its worst."""
+        groups: dict[tuple[str, ...], list[dict[str, Any]]] = {}
+        for row in self.rows:
+            labels, threat = row["labels"], row["threat"]
+            if not row["transfer"] and (threat["points"] or threat["radius"]):
+                defense = labels["defense"].removesuffix(", adaptive").removesuffix(", oblivious")
+                subject = row["experiment"], labels["dataset"], labels["model"], defense, labels["threat"]
+                groups.setdefault(subject, []).append(row)
+        return [
+            self._worst_case(rows, defense=subject[3])
+            for subject, rows in groups.items()
+            if len(rows) > 1 and all(row["status"] == "ok" for row in rows)
+        ]
+
+    def _worst_case(self, rows: Sequence[dict[str, Any]], defense: str) -> dict[str, Any]:
+        if not any(row["adaptive"] for row in rows):
+            defense = rows[0]["labels"]["defense"]  # still oblivious
+        return {
+            **{
+                key: rows[0][key] for key in ("experiment", "dataset", "model", "defense", "threat", "status")
+            },
+            "labels": rows[0]["labels"] | {"attack": "worst case", "defense": defense},
+            "rows": [row["id"] for row in rows],
+            "published": None,
+            **summarise(worst_case([self.records(row["id"]) for row in rows])),
+        }
 
     def adversarial(self, row_id: str) -> dict[str, np.ndarray]:
         """The row's adversarial clouds, by cloud id."""

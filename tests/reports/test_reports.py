@@ -87,3 +87,10 @@ def test_overlap_with_critical_points():
 
 def test_the_interval_of_a_mean():
     assert mean_interval(np.array([9.0, 10, 11])) == pytest.approx((10 - 2.4841, 10 + 2.4841), abs=1e-3)
+
+
+def test_the_worst_case_counts_a_cloud_that_any_attack_breaks(run_toys):
+    attacks = [HALF, {"name": "lift", "every": 3}, {"name": "lift", "points": 2}]
+    (worst,) = run_toys({"attacks": attacks, "threat": {"points": 1}}).worst_cases()
+    assert (worst["successes"], len(worst["rows"])) == (7, 2)  # rings 0, 2, 3, 4, 6, 8 and 9
+    assert "| worst case | move, \\<=1 points | 10/10 |" in written("tables.md")

@@ -1,6 +1,5 @@
 """The `frontier` plugin."""
 
-
 from pydantic import Field, PositiveInt
 from torch import Tensor
 
