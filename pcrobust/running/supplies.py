@@ -78,8 +78,12 @@ class Supplies:
                 del self._classifiers[key]
 
     def _for_dataset(self, model: Model, dataset: Dataset) -> Classifier | Unavailable:
-        if not isinstance(model, Network) or model.has_weights_for(self.samples(dataset).class_names):
+        class_names = self.samples(dataset).class_names
+        with blamed_on(f"model {model.name}"):
+            ready = not isinstance(model, Network) or model.has_weights_for(class_names)
+        if ready:
             return self._load(model)
+        assert isinstance(model, Network)
         recipe = model.short_recipe.changed(**self._suite.training)
         whole = dataset.model_copy(update={"limit": None})
         try:

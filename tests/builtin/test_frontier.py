@@ -98,3 +98,17 @@ def test_random_search_needs_no_gradient_and_keeps_to_its_queries(threat):
     (broken, few), (impossible, all_calls) = search(0.3), search(0.7)
     assert (broken, impossible) == (True, False)
     assert few < 400 < all_calls < 410  # the referee makes a few
+
+
+@pytest.mark.parametrize("bound", ["hausdorff", "displacement"])
+def test_it_uses_hundreds_of_points_where_nothing_less_will_do(bound):
+    class MeanHeight(nn.Module):
+        def forward(self, points):
+            excess = points[..., 1].sum(1) - 0.4505
+            return torch.stack([0 * excess, 100 * excess], 1)
+
+    row = pcrobust.evaluate(
+        MeanHeight(), rings(1, 512), [0], threat={"radius": 0.001, "bound": bound}
+    ).summary
+    assert row["success_rate"] == 1
+    assert row["median_points"] <= 470  # 451 moves of a thousandth are enough

@@ -2,6 +2,7 @@
 
 import torch
 from torch import Tensor
+from torch.nn import functional
 
 from pcrobust import Clouds, Threat
 from pcrobust.clouds import ranks
@@ -30,17 +31,33 @@ class Slots:
         self.used = torch.zeros_like(self.seeds, dtype=torch.bool)
         self.places = take_rows(self.xyz, self.seeds)
 
+    def widen(self, count: int) -> int:
+        """Have at least `count` slots. Returns how many were added."""
+        more = max(0, count - self.used.shape[1])
+        self.seeds, self.used = functional.pad(self.seeds, (0, more)), functional.pad(self.used, (0, more))
+        self.places = functional.pad(self.places, (0, 0, 0, more))
+        return more
+
     def fill(self, wanted: Tensor, scores: Tensor, places: Tensor) -> Tensor:
-        """Use `wanted` (B,) slots. New ones take the free seeds with the best `scores` (B, N), and start at
-        their `places` (B, N, 3). Returns which slots are new."""
-        before, clouds = self.used.clone(), torch.arange(len(wanted), device=wanted.device)
-        for _ in range(int((wanted - self.used.sum(1)).max())):
+        """Use `wanted` (B,) slots, if there are seeds for them. Returns which slots are new.
+
+        They take the free seeds with the best `scores` (B, N), and start at those seeds' `places` (B, N, 3).
+        """
+        before = self.used.clone()
+        # Groups are placed one at a time, so that no two share a point.
+        for _ in range(1 if self.group == 1 else int((wanted - self.used.sum(1)).max())):
             taken = self._sources_taken().gather(1, self._groups.flatten(1)).view_as(self._groups).any(2)
-            score, seed = scores.masked_fill(taken | ~self.clean.mask, -torch.inf).max(1)
-            filling = (self.used.sum(1) < wanted) & ~self.used.all(1) & (score > -torch.inf)
-            where = clouds[filling], self.used.int().argmin(1)[filling]
-            self.used[where], self.seeds[where] = True, seed[filling]
-            self.places[where] = places[clouds, seed][filling]
+            free = self.clean.mask & ~taken
+            missing = (
+                (wanted - self.used.sum(1))
+                .minimum(free.sum(1))
+                .clamp(max=None if self.group == 1 else 1, min=0)
+            )
+            new = ~self.used & ((~self.used).cumsum(1) <= missing[:, None])
+            by_score = scores.masked_fill(~free, -torch.inf).argsort(dim=1, descending=True, stable=True)
+            seeds = by_score.gather(1, (new.cumsum(1) - 1).clamp(min=0))
+            self.used, self.seeds = self.used | new, seeds.where(new, self.seeds)
+            self.places = take_rows(places, seeds).where(new[..., None], self.places)
         return self.used & ~before
 
     def prune(self, wanted: Tensor, usefulness: Tensor) -> None:

@@ -10,10 +10,10 @@ FIRST_RADIUS, LARGEST_RADIUS = 0.2, 4.0
 
 
 class FewestPoints:
-    def __init__(self, clean: Clouds, radius: float, most: int) -> None:
+    def __init__(self, clean: Clouds, radius: float, most: Tensor) -> None:
         self.radius = clean.xyz.new_full((len(clean),), radius)
         self.slots = torch.full_like(clean.lengths, FIRST_SLOTS)
-        self._most = torch.full_like(clean.lengths, most)  # fewer than in any success
+        self._most = most  # fewer than in any success
 
     def cost(self, points: Tensor) -> Tensor:
         return points
@@ -23,13 +23,14 @@ class FewestPoints:
         self.slots = self.slots.minimum(self._most - count // 8).clamp(min=1).where(succeeds, self.slots)
 
     def loosen(self) -> None:
-        self.slots = self._most.minimum(self.slots + 1 + self.slots // 3)
+        halfway = (self.slots + self._most + 1) // 2
+        self.slots = self._most.minimum(halfway).minimum(self.slots + 1 + self.slots // 2)
 
 
 class LeastDistance:
-    def __init__(self, clean: Clouds, most: int) -> None:
+    def __init__(self, clean: Clouds, most: Tensor) -> None:
         self.radius = clean.xyz.new_full((len(clean),), FIRST_RADIUS)
-        self.slots = torch.full_like(clean.lengths, most)
+        self.slots = most
         self._largest = torch.full_like(self.radius, LARGEST_RADIUS)  # less than in any success
 
     def cost(self, points: Tensor) -> Tensor:

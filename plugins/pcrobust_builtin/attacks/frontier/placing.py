@@ -4,6 +4,7 @@ import math
 
 import torch
 from torch import Tensor
+from torch.nn import functional
 
 from pcrobust import CloudRandom, Clouds, Threat
 from pcrobust_builtin.attacks.frontier.aim import Aim
@@ -12,7 +13,6 @@ from pcrobust_builtin.attacks.frontier.budgets import FewestPoints, LeastDistanc
 from pcrobust_builtin.attacks.gradients import unit
 from pcrobust_builtin.attacks.slots import Slots
 
-MOST_SLOTS = 256
 # Each cycle tries spare points for its first steps, then keeps the most useful.
 CYCLE, TRIAL_STEPS = 4, 2
 TRYING = 0.9  # the share of the steps in which it does so
@@ -24,10 +24,9 @@ def place_points(
     aim: Aim, clean: Clouds, threat: Threat, group: int, steps: int, random: CloudRandom, best: Best
 ) -> None:
     """Tighten the budget after each success and loosen it after each cycle, offering every step to `best`."""
-    most = threat.points // group if threat.points else MOST_SLOTS
-    most = min(most, MOST_SLOTS, clean.xyz.shape[1])
+    most = (clean.lengths // group).clamp(max=threat.points // group if threat.points else None, min=1)
     budget = FewestPoints(clean, threat.radius, most) if threat.radius else LeastDistance(clean, most)
-    slots = Slots(clean, threat, 3 + 2 * most, group)
+    slots = Slots(clean, threat, 1, group)
     velocity, usefulness = torch.zeros_like(slots.places), torch.zeros_like(slots.places[..., 0])
 
     for step in range(steps):
@@ -51,8 +50,13 @@ def place_points(
 
         if step % CYCLE == 0:
             budget.loosen()
-            spares = 3 + budget.slots // 2 if step < TRYING * steps else 0
-            new = slots.fill(budget.slots + spares, *_candidates(clean, on_clean, budget.radius, random))
+            wanted = budget.slots + (3 + budget.slots // 2 if step < TRYING * steps else 0)
+            more = slots.widen(int(wanted.max()))
+            velocity, usefulness = (
+                functional.pad(velocity, (0, 0, 0, more)),
+                functional.pad(usefulness, (0, more)),
+            )
+            new = slots.fill(wanted, *_candidates(clean, on_clean, budget.radius, random))
             velocity[new], usefulness[new] = 0, torch.inf
         elif step % CYCLE >= TRIAL_STEPS:
             slots.prune(budget.slots, usefulness)
