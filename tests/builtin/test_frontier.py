@@ -111,4 +111,4 @@ def test_it_uses_hundreds_of_points_where_nothing_less_will_do(bound):
         MeanHeight(), rings(1, 512), [0], threat={"radius": 0.001, "bound": bound}
     ).summary
     assert row["success_rate"] == 1
-    assert row["median_points"] <= 470  # 451 moves of a thousandth are enough
+    assert row["median_points"] == pytest.approx(451, rel=0.1)  # moves of a thousandth
