@@ -135,7 +135,7 @@ class Network(Model):
     def restore(self, tensors: dict[str, Tensor], classes: int | None) -> Classifier:
         """The network with stored tensors. Override it to read checkpoints from other code."""
         if classes is None:
-            raise InputError("they were not written by `pcrobust train`")
+            raise InputError("they belong to another network, or were not written by `pcrobust train`")
         return load_tensors(self.build(classes), tensors)
 
     def has_weights_for(self, class_names: Sequence[str] | None) -> bool:

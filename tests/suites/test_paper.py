@@ -33,7 +33,13 @@ def short_paper():
             attack |= SHORT[attack["name"]]
         for dataset in experiment["datasets"]:
             dataset["points"] = POINTS
-    suite["training"] = {"epochs": 2, "batch_size": 2, "full_from": 0.99}
+    suite["training"] = {
+        "epochs": 2,
+        "batch_size": 2,
+        "full_from": 0.99,
+        "learning_rate": 0.05,
+        "schedule": "cosine",
+    }
     Path("paper.yaml").write_text(yaml.safe_dump(suite))
     return "paper.yaml"
 

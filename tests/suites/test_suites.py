@@ -28,7 +28,7 @@ def test_a_suite_resolves_to_plugins_threats_and_paths():
     (experiment,) = load(SUITE).experiments
     assert experiment.attacks[0].plugin.learning_rate == 0.01
     assert experiment.attacks[0].threat == Threat(mode="add", points=10, radius=0.2)
-    assert experiment.models[0].plugin.weights == Path("folder/w.pth")
+    assert experiment.models[0].judge.plugin.weights == Path("folder/w.pth")
     assert [defense.label for defense in experiment.defenses] == ["none"]
 
 
@@ -95,6 +95,6 @@ def test_another_encoding_is_named():
         load(SUITE, "utf-16")
 
 
-@pytest.mark.parametrize(("name", "attacks"), [("quick", 2), ("paper", 12)])
+@pytest.mark.parametrize(("name", "attacks"), [("quick", 2), ("paper", 99)])
 def test_shipped_suites_are_valid(name, attacks):
     assert sum(len(e.attacks) for e in load_suite(find_suite(name), Registry()).experiments) == attacks
