@@ -170,7 +170,8 @@ def test_the_shipped_weights_score_what_their_card_says(name, real_data):
     )
     assert len(samples) == card["test_clouds"] == 2468
     assert card["test_accuracy"] >= {"pointasnl": 0.84, "spidercnn": 0.8}.get(name, 0.86)
-    assert card["recipe"] | {"mixed_precision": False} == plugin(name).short_recipe.model_dump()
+    recipe = pcrobust.Recipe(**card["recipe"] | {"mixed_precision": False})
+    assert recipe.model_dump() == plugin(name).short_recipe.model_dump()
     # A sample keeps this quick. Its standard error is about 0.018.
     measured = accuracy(pcrobust.load_model(name), samples.sample(0, 300))
     assert measured == pytest.approx(card["test_accuracy"], abs=0.05)
