@@ -1,7 +1,7 @@
 """A cell: one attack on one model, defense and dataset. Each gives one row."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from pcrobust.hashing import digest
@@ -82,10 +82,11 @@ def cells_for(
     heading: Heading, attack: AttackChoice, setting: Setting, seed: int, adaptive: bool
 ) -> Iterator[Cell]:
     """The attack before the defense and, if there is one and `adaptive` is set, through it."""
+    # Refuses an unknown target before any work starts.
     attack.plugin.target_class(setting.model.classifier.class_names, setting.model.classes)
     for through in (False, True) if adaptive and setting.defended and not setting.source else (False,):
         cell = Cell(heading, attack, seed, through, setting)
         needs = attack.plugin.needs | ({"critical_points"} if cell.shows_overlap else set())
         lacking = ", ".join(sorted(needs - cell.source.classifier.stand_in().capabilities))
         skipped = f"{attack.label} needs {lacking}, which {(heading.source or heading.model).label} lacks"
-        yield Cell(heading, attack, seed, through, setting, skipped) if lacking else cell
+        yield replace(cell, skipped=skipped) if lacking else cell

@@ -54,13 +54,12 @@ class RandomSearch(TargetableAttack):
                 slots.fill(torch.full_like(clouds.lengths, count), random.uniform(size), places)
             tried = slots.applied(clouds.xyz, slots.points_within(radius)[0])
             logits, aim = model(tried.select(active)), goal.select(active)
+            odds, reached = aim.log_odds(logits), aim.reached(logits)
             better = torch.zeros_like(lowest, dtype=torch.bool)
-            better[active] = (aim.log_odds(logits) <= lowest[active]) | aim.reached(logits)
-            lowest[active] = lowest[active].minimum(aim.log_odds(logits).to(lowest.dtype))
+            better[active] = (odds <= lowest[active]) | reached
+            lowest[active] = lowest[active].minimum(odds.to(lowest.dtype))
             slots.revert(before, ~better)
-            active = [
-                index for index, done in zip(active, aim.reached(logits).tolist(), strict=True) if not done
-            ]
+            active = [index for index, done in zip(active, reached.tolist(), strict=True) if not done]
             if not active:
                 break
         return slots.applied(clouds.xyz, slots.points_within(radius)[0])
