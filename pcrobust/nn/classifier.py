@@ -6,6 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from pcrobust.clouds import Clouds
+from pcrobust.nn.layers import Pool
 
 
 class Classifier(nn.Module):
@@ -45,6 +46,10 @@ class Classifier(nn.Module):
 
     def critical_points(self, clouds: Clouds) -> Tensor:
         """Optional. (B, N): how many channels of the final max-pool each point wins."""
+        raise NotImplementedError
+
+    def pooled_logits(self, clouds: Clouds, pool: Pool) -> Tensor:
+        """Optional, where points meet only in `PooledLinear` layers. The logits, with `pool` for each."""
         raise NotImplementedError
 
     def batch_points(self, device: torch.device) -> int:

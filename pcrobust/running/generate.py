@@ -12,6 +12,7 @@ from pcrobust.errors import EvaluationError
 from pcrobust.geometry.frame import centre_and_radius, from_unit_ball, to_unit_ball
 from pcrobust.hashing import derive_seed
 from pcrobust.nn.classifier import Classifier
+from pcrobust.nn.layers import Pool
 from pcrobust.nn.losses import margin
 from pcrobust.plugins.contracts import Attack
 from pcrobust.randomness import CloudRandom, seeded
@@ -24,10 +25,15 @@ DRAWS = 4
 
 
 class InUnitFrame(Classifier):
-    """`model`, taking the clouds of `batch` in their unit frames. A random one gives a mean over draws."""
+    """`model`, taking the clouds of `batch` in their unit frames. A random one gives a mean over draws.
+
+    `on_call` hears of each call's size, as a share of the batch's points.
+    """
 
     def __init__(self, model: Classifier, random: bool, batch: Samples, device: torch.device) -> None:
         super().__init__()
+        self.on_call: Callable[[float], None] = lambda share: None
+        self._points = sum(map(len, batch.points))
         self.model, self.class_names, self.random = model, model.class_names, random
         self.inlier_group = model.inlier_group
         self._position = {name: index for index, name in enumerate(batch.ids)}
@@ -47,12 +53,16 @@ class InUnitFrame(Classifier):
 
     @property
     def capabilities(self) -> frozenset[str]:
-        return self.model.capabilities
+        return self.model.capabilities - ({"pooled_logits"} if self.random else set())
 
     def critical_points(self, clouds: Clouds) -> Tensor:
         return self.model.critical_points(self._in_user_frame(clouds))
 
+    def pooled_logits(self, clouds: Clouds, pool: Pool) -> Tensor:
+        return self.model.pooled_logits(self._in_user_frame(clouds), pool)
+
     def _in_user_frame(self, clouds: Clouds) -> Clouds:
+        self.on_call(min(1, len(clouds) * clouds.xyz.shape[1] / self._points))
         centre, radius = self._frames[[self._position[name] for name in clouds.ids]].split([3, 1], -1)
         return clouds.with_xyz(centre + radius * clouds.xyz)
 
@@ -87,19 +97,19 @@ def generate(
 
 @contextmanager
 def _reporting(
-    model: Classifier, calls: int, work: float, advance: Callable[[float], None]
+    model: InUnitFrame, calls: int, work: float, advance: Callable[[float], None]
 ) -> Iterator[None]:
     """Report `work` in `calls` equal shares: one per call of the model, and what is left at the end."""
-    left = calls
+    left = float(calls)
 
-    def report_one(*_: object) -> None:
+    def report(share: float) -> None:
         nonlocal left
-        if left > 1:
-            left -= 1
-            advance(work / calls)
+        if left > share:
+            left -= share
+            advance(share * work / calls)
 
-    with model.register_forward_hook(report_one):
-        yield
+    model.on_call = report
+    yield
     advance(left * work / calls)
 
 

@@ -6,6 +6,9 @@ import torch
 from torch import Tensor
 
 from pcrobust import Classifier, Clouds, Goal
+from pcrobust.geometry.neighbours import offsets_to_nearest
+
+_SURROUNDINGS = 16  # points
 
 
 def uphill(model: Classifier, clouds: Clouds, goal: Goal) -> tuple[Tensor, Tensor]:
@@ -26,8 +29,13 @@ def unit(vectors: Tensor, whole_cloud: bool = False) -> Tensor:
     return vectors / length(vectors, whole_cloud)
 
 
-def capped(vectors: Tensor, most: float, whole_cloud: bool = False) -> Tensor:
+def capped(vectors: Tensor, most: float | Tensor, whole_cloud: bool = False) -> Tensor:
     return vectors * (most / length(vectors, whole_cloud)).clamp(max=1)
+
+
+def outward(clouds: Clouds) -> Tensor:
+    """(B, N, 3): the direction from each point's surroundings to it."""
+    return -unit(offsets_to_nearest(clouds.filled()[..., :3], clouds.mask, _SURROUNDINGS)[0].mean(2))
 
 
 def top_rows(scores: Tensor, mask: Tensor, count: int) -> Tensor:

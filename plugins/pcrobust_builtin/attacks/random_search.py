@@ -6,12 +6,10 @@ from torch import Tensor
 
 from pcrobust import Classifier, CloudRandom, Clouds, TargetableAttack, Threat
 from pcrobust.clouds import ranks
-from pcrobust.geometry.neighbours import offsets_to_nearest
-from pcrobust_builtin.attacks.gradients import unit
+from pcrobust_builtin.attacks.gradients import outward, unit
 from pcrobust_builtin.attacks.slots import Slots
 
 DEFAULT_POINTS, DEFAULT_RADIUS = 50, 1.0
-SURROUNDINGS = 16  # the neighbours from which a new point heads away
 NUDGE = 0.4  # in radii
 
 
@@ -38,7 +36,7 @@ class RandomSearch(TargetableAttack):
         slots = Slots(clouds, threat, threat.points or DEFAULT_POINTS, group=1)
         count = slots.used.shape[1]
         radius = clouds.xyz.new_full((len(clouds),), threat.radius or DEFAULT_RADIUS)
-        outward = -unit(offsets_to_nearest(slots.xyz, clouds.mask, SURROUNDINGS)[0].mean(2))
+        away = outward(clouds)
         lowest, active = torch.full_like(radius, torch.inf), list(range(len(clouds)))
 
         for query in range(self.queries):
@@ -49,8 +47,9 @@ class RandomSearch(TargetableAttack):
                 nudged = ranks(random.uniform(count), slots.used) < changing[:, None]
                 slots.places += NUDGE * radius[:, None, None] * random.normal(count, 3) * nudged[..., None]
             else:
-                slots.prune(slots.used.sum(1) - changing, random.uniform(count))
-                places = clouds.xyz + radius[:, None, None] * unit(outward + 0.5 * random.normal(size, 3))
+                slots.usefulness[:] = random.uniform(count)
+                slots.prune(slots.used.sum(1) - changing)
+                places = clouds.xyz + radius[:, None, None] * unit(away + 0.5 * random.normal(size, 3))
                 slots.fill(torch.full_like(clouds.lengths, count), random.uniform(size), places)
             tried = slots.applied(clouds.xyz, slots.points_within(radius)[0])
             logits, aim = model(tried.select(active)), goal.select(active)
@@ -58,7 +57,7 @@ class RandomSearch(TargetableAttack):
             better = torch.zeros_like(lowest, dtype=torch.bool)
             better[active] = (odds <= lowest[active]) | reached
             lowest[active] = lowest[active].minimum(odds.to(lowest.dtype))
-            slots.revert(before, ~better)
+            slots.adopt(before, ~better)
             active = [index for index, done in zip(active, reached.tolist(), strict=True) if not done]
             if not active:
                 break

@@ -39,9 +39,14 @@ class Aim:
             self._avoided = self._avoided.scatter(1, rival, True) & ~self._is_label
             self._avoided &= ~(self._avoided | self._is_label).all(1, keepdim=True)
 
-    def loss_and_margins(self, clouds: Clouds) -> tuple[Tensor, Tensor]:
+    def allow_all_rivals(self) -> None:
+        self._avoided = torch.zeros_like(self._avoided)
+
+    def in_logits(self, loss_change: Tensor) -> Tensor:
+        return loss_change * self._scale[:, 0]
+
+    def loss_and_margins(self, logits: Tensor) -> tuple[Tensor, Tensor]:
         """(B,) each. A margin is negative once the success is safe."""
-        logits = self.model(clouds)
         self._logits = logits.detach()
         loss = self.goal.log_odds((logits / self._scale).masked_fill(self._avoided, -torch.inf))
         return loss, self.goal.margin(self._logits) + self._needed

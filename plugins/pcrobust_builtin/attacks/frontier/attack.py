@@ -7,38 +7,46 @@ from pcrobust import Classifier, CloudRandom, Clouds, TargetableAttack, Threat
 from pcrobust_builtin.attacks.frontier.aim import Aim
 from pcrobust_builtin.attacks.frontier.best import Best
 from pcrobust_builtin.attacks.frontier.dropping import drop_points
-from pcrobust_builtin.attacks.frontier.placing import CYCLE, place_points
+from pcrobust_builtin.attacks.frontier.placing import Placing
+from pcrobust_builtin.attacks.frontier.trials import CYCLE
 
 
 class Frontier(TargetableAttack):
     """The fewest points within the threat's radius or, without one, the least distance for its points."""
 
     name = "frontier"
+    version = 2
     modes = ("move", "add", "drop")
     default_threat = Threat(points=10, radius=0.1)
 
-    steps: int = Field(100, ge=CYCLE)
+    steps: int = Field(48, ge=CYCLE)
     """Gradient steps in each search. In drop mode: its tries at restoring points."""
-    searches: PositiveInt = 2
-    """Independent searches. Each avoids the classes that earlier ones went for."""
+    searches: PositiveInt = 3
+    """Independent searches. Each avoids the classes that earlier ones went for. One more refines the best."""
 
     @property
     def model_calls(self) -> int:
-        return self.searches * self.steps
+        return (self.searches + 1) * self.steps
 
     def run(
         self, model: Classifier, clouds: Clouds, labels: Tensor, threat: Threat, random: CloudRandom
     ) -> Clouds:
         aim, best = Aim(model, clouds, self.goal(model, labels)), Best(clouds)
+        if threat.mode == "drop":
+            for _ in range(self.searches):
+                drop_points(aim, clouds, threat, self.steps, random, best)
+                aim.avoid_latest_rival()
+            return best.clouds
+
         # Behind outlier removal, points may also travel in groups that keep each other among the inliers.
         groups = (
             {1, model.inlier_group} if model.inlier_group <= (threat.points or model.inlier_group) else {1}
         )
-        for _ in range(self.searches):
-            if threat.mode == "drop":
-                drop_points(aim, clouds, threat, self.steps, random, best)
-            else:
-                for group in sorted(groups):
-                    place_points(aim, clouds, threat, group, self.steps, random, best)
-            aim.avoid_latest_rival()
+        for group in sorted(groups):
+            placing = Placing(aim, clouds, threat, group, random, best)
+            for _ in range(self.searches):
+                placing.search_afresh(self.steps)
+                aim.avoid_latest_rival()
+            aim.allow_all_rivals()
+            placing.refine(self.steps)
         return best.clouds

@@ -16,8 +16,8 @@ class Best:
         self.clouds = clean
         self.cost = torch.full((len(clean),), torch.inf, dtype=torch.float64, device=clean.xyz.device)
 
-    def offer(self, clouds: Clouds, allowed: Tensor, cost: Tensor, margins: Tensor) -> None:
-        """All are (B,). A negative margin is a success."""
+    def offer(self, clouds: Clouds, allowed: Tensor, cost: Tensor, margins: Tensor) -> Tensor:
+        """All are (B,). A negative margin is a success. Returns which clouds are the new best."""
         cost = cost.double().where(margins < 0, _FAILURE + margins.double())
         better = allowed & (cost < self.cost)
         size = max(clouds.xyz.shape[1], self.clouds.xyz.shape[1])
@@ -30,3 +30,4 @@ class Best:
             points[..., :3], clouds.lengths.where(better, self.clouds.lengths), clouds.ids, extra
         )
         self.cost = cost.where(better, self.cost)
+        return better

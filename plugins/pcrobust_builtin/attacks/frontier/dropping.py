@@ -11,10 +11,12 @@ from pcrobust.geometry.distances import nearest_sq
 from pcrobust.geometry.neighbours import offsets_to_nearest
 from pcrobust_builtin.attacks.frontier.aim import Aim
 from pcrobust_builtin.attacks.frontier.best import Best
+from pcrobust_builtin.attacks.frontier.pools import Pools
 from pcrobust_builtin.attacks.selection import Edits, most_points
 
 STAND_INS = 4  # a dropped point acts like one moved to the mean of this many neighbours
-GROWTH = 16  # a step drops one point, and one more for every this many that are gone
+SOFTNESS = 0.3
+GROWTH = 12  # a step drops one point, and one more for every this many that are gone
 OVERSHOOT = 2  # how many times the allowed points may go before some are restored
 
 
@@ -36,16 +38,18 @@ def drop_points(aim: Aim, clean: Clouds, threat: Threat, steps: int, random: Clo
         )
         return margins < 0
 
-    promise = _drop_until_success(
-        aim, edits, (OVERSHOOT * most).minimum(clean.lengths - 1), radius, random, judge
-    )
+    to_beat = best.cost.clamp(max=clean.xyz.shape[1]).long() if threat.radius else clean.lengths
+    furthest = (OVERSHOOT * most).minimum(to_beat + to_beat // 4).minimum(clean.lengths - 1)
+    promise = _drop_until_success(aim, edits, furthest, radius, random, judge)
     untried, block = edits.chosen.clone(), (edits.chosen.sum(1) // GROWTH).clamp(min=1)
     for _ in range(steps):
         if not untried.any():
             break
         tried = _highest(-promise, untried, block)
         with torch.no_grad():
-            holds = judge(edits.chosen & ~tried, aim.loss_and_margins(clean.keep(~edits.chosen | tried))[1])
+            holds = judge(
+                edits.chosen & ~tried, aim.loss_and_margins(aim.model(clean.keep(~edits.chosen | tried)))[1]
+            )
         edits.chosen[tried & holds[:, None]] = False
         untried &= ~(tried & (holds | (block == 1))[:, None])
         block = (block + 1).where(holds, (block // 2).clamp(min=1))
@@ -63,22 +67,37 @@ def _drop_until_success(
     clean, promise = edits.clean, torch.zeros_like(edits.shifts[..., 0])
     free, tie_breaks = clean.mask, 1e-12 * random.uniform(clean.xyz.shape[1])
     while True:
-        clouds = edits.applied()
-        xyz = clouds.xyz.detach().requires_grad_()
-        loss, margins = aim.loss_and_margins(clouds.with_xyz(xyz))
-        (uphill,) = torch.autograd.grad(-loss.sum(), xyz)
+        margins, gains = removal_gains(aim, edits)
         succeeds, count = judge(edits.chosen, margins), edits.chosen.sum(1)
         wanted = (1 + count // GROWTH).minimum(most - count) * ~succeeds * free.any(1)
         if not wanted.any():
             edits.chosen[~succeeds] = False
             return promise
-        inward = offsets_to_nearest(clouds.filled()[..., :3], clouds.mask, 1 + STAND_INS)[0].mean(2)
-        scores = edits.on_clean_rows((uphill * inward).sum(-1)) + tie_breaks
+        scores = gains + tie_breaks
         taken = _highest(scores, free, wanted)
         promise, free = scores.where(taken, promise), free & ~taken
         gone = edits.chosen | taken
         # If a hole has grown too wide, the points that it belongs to stay for good.
         edits.chosen[:] = gone & (nearest_sq(clean.xyz, clean.keep(~gone)).sqrt() <= radius[:, None])
+
+
+def removal_gains(aim: Aim, edits: Edits) -> tuple[Tensor, Tensor]:
+    """The margins (B,), and about how much dropping each clean point (B, N) would help."""
+    clean = edits.clean
+    if "pooled_logits" in aim.model.capabilities:
+        pools, nothing = Pools(aim.model, clean), torch.zeros_like(clean.mask[:, :1])
+        loose = clean.xyz[:, :1].detach().requires_grad_()
+        loss, margins = aim.loss_and_margins(
+            pools.logits(clean.mask & ~edits.chosen, loose, nothing.long(), nothing)
+        )
+        pools.uphill(loss, loose)
+        return margins, pools.removal_gains(SOFTNESS)
+    clouds = edits.applied()
+    xyz = clouds.xyz.detach().requires_grad_()
+    loss, margins = aim.loss_and_margins(aim.model(clouds.with_xyz(xyz)))
+    (uphill,) = torch.autograd.grad(-loss.sum(), xyz)
+    inward = offsets_to_nearest(clouds.filled()[..., :3], clouds.mask, 1 + STAND_INS)[0].mean(2)
+    return margins, edits.on_clean_rows((uphill * inward).sum(-1))
 
 
 def _highest(scores: Tensor, among: Tensor, counts: Tensor) -> Tensor:

@@ -2,73 +2,59 @@
 
 import math
 
-import torch
-from torch import Tensor
-from torch.nn import functional
-
 from pcrobust import CloudRandom, Clouds, Threat
 from pcrobust_builtin.attacks.frontier.aim import Aim
 from pcrobust_builtin.attacks.frontier.best import Best
 from pcrobust_builtin.attacks.frontier.budgets import FewestPoints, LeastDistance
+from pcrobust_builtin.attacks.frontier.swaps import Swaps
+from pcrobust_builtin.attacks.frontier.trials import Trials
 from pcrobust_builtin.attacks.gradients import unit
 from pcrobust_builtin.attacks.slots import Slots
 
-# Each cycle tries spare points for its first steps, then keeps the most useful.
-CYCLE, TRIAL_STEPS = 4, 2
-TRYING = 0.9  # the share of the steps in which it does so
-FIRST_STEP, LAST_STEP = 0.4, 0.07  # in radii
-MOMENTUM = 0.5
+EXPLORING = 0.85  # the share of a search in which it looks for better points
+FRESH_STEPS, REFINING_STEPS = (0.35, 0.08), (0.15, 0.03)  # the first and the last, in radii
+MOMENTUM = 0.7
 
 
-def place_points(
-    aim: Aim, clean: Clouds, threat: Threat, group: int, steps: int, random: CloudRandom, best: Best
-) -> None:
-    """Tighten the budget after each success and loosen it after each cycle, offering every step to `best`."""
-    most = (clean.lengths // group).clamp(max=threat.points // group if threat.points else None, min=1)
-    budget = FewestPoints(clean, threat.radius, most) if threat.radius else LeastDistance(clean, most)
-    slots = Slots(clean, threat, 1, group)
-    velocity, usefulness = torch.zeros_like(slots.places), torch.zeros_like(slots.places[..., 0])
+class Placing:
+    """Searches with points in groups of `group`. Every step is offered to `best`."""
 
-    for step in range(steps):
-        points, offsets = slots.points_within(budget.radius)
-        xyz, points = clean.xyz.detach().requires_grad_(), points.requires_grad_()
-        clouds = slots.applied(xyz, points)
-        loss, margins = aim.loss_and_margins(clouds)
-        on_clean, on_points = torch.autograd.grad(-loss.sum(), (xyz, points))
+    def __init__(
+        self, aim: Aim, clean: Clouds, threat: Threat, group: int, random: CloudRandom, best: Best
+    ) -> None:
+        self._aim, self._best = aim, best
+        points = clean.lengths.clamp(max=threat.points) if threat.points else clean.lengths
+        self._most = most = (points // group).clamp(min=1)
+        self._budget = (
+            FewestPoints(clean, threat.radius, most) if threat.radius else LeastDistance(clean, most)
+        )
+        prices_points = group == 1 and "pooled_logits" in aim.model.capabilities
+        self._finder = Swaps(aim, clean, random) if prices_points else Trials(aim, random)
+        self._empty = Slots(clean, threat, 1, group)
+        self._leader = self._empty.copy()
 
-        count = slots.used.sum(1)
-        allowed = (count <= most) & (count > 0)
-        best.offer(clouds, allowed, budget.cost(count * group), margins)
-        budget.tighten(allowed & (margins < 0), count)
+    def search_afresh(self, steps: int) -> None:
+        self._search(self._empty.copy(), steps, *FRESH_STEPS)
 
-        # To first order, this is what the loss would lose if the point went back to the surface.
-        gain = (on_points * offsets).sum(-1).unflatten(1, (-1, group)).sum(2)
-        usefulness = usefulness.where(usefulness.isfinite(), gain).lerp(gain, 0.7)
-        velocity = MOMENTUM * velocity + unit(on_points.unflatten(1, (-1, group)).sum(2))
-        size = LAST_STEP + (FIRST_STEP - LAST_STEP) * (1 + math.cos(math.pi * step / steps)) / 2
-        slots.places = slots.places + size * budget.radius[:, None, None] * unit(velocity)
+    def refine(self, steps: int) -> None:
+        """Go on from each cloud's best result."""
+        self._search(self._leader.copy(), steps, *REFINING_STEPS)
 
-        if step % CYCLE == 0:
-            budget.loosen()
-            wanted = budget.slots + (3 + budget.slots // 2 if step < TRYING * steps else 0)
-            more = slots.widen(int(wanted.max()))
-            velocity, usefulness = (
-                functional.pad(velocity, (0, 0, 0, more)),
-                functional.pad(usefulness, (0, more)),
-            )
-            new = slots.fill(wanted, *_candidates(clean, on_clean, budget.radius, random))
-            velocity[new], usefulness[new] = 0, torch.inf
-        elif step % CYCLE >= TRIAL_STEPS:
-            slots.prune(budget.slots, usefulness)
+    def _search(self, slots: Slots, steps: int, first_size: float, last_size: float) -> None:
+        budget = self._budget
+        budget.restart()
+        for step in range(steps):
+            points, offsets = slots.points_within(budget.radius)
+            margins, uphill = self._finder.measure(slots, points, offsets)
 
+            count = slots.used.sum(1)
+            allowed = (count <= self._most) & (count > 0)
+            cost = budget.cost(count * slots.group, margins)
+            improved = self._best.offer(slots.applied(slots.clean.xyz, points), allowed, cost, margins)
+            self._leader.adopt(slots, improved)
+            budget.update(allowed, count, margins, self._aim.in_logits((uphill * offsets).sum((1, 2))))
 
-def _candidates(clean: Clouds, uphill: Tensor, radius: Tensor, random: CloudRandom) -> tuple[Tensor, Tensor]:
-    """Each clean point's score as a seed, and where it would start: one radius along its gradient.
-
-    The noise brings new seeds in each cycle, and gives points without a gradient a chance and a direction.
-    """
-    size, strength = clean.xyz.shape[1], uphill.norm(dim=-1)
-    gumbel = -(-random.uniform(size).clamp(min=1e-9).log()).log()
-    scores = (strength + 0.005 * strength.amax(1, keepdim=True) + 1e-30).log() + 0.25 * gumbel
-    direction = unit(unit(uphill) + 0.2 * random.normal(size, 3))
-    return scores, clean.xyz + radius[:, None, None] * direction
+            slots.velocity = MOMENTUM * slots.velocity + unit(uphill.unflatten(1, (-1, slots.group)).sum(2))
+            size = last_size + (first_size - last_size) * (1 + math.cos(math.pi * step / steps)) / 2
+            slots.places = slots.places + size * budget.radius[:, None, None] * unit(slots.velocity)
+            self._finder.renew(slots, budget, step, size if step < EXPLORING * steps else 0)
