@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from pcrobust.api import Evaluation as Evaluation
+    from pcrobust.api import assert_robust as assert_robust
     from pcrobust.api import evaluate as evaluate
     from pcrobust.api import load_model as load_model
     from pcrobust.api import run as run
@@ -26,6 +27,7 @@ if TYPE_CHECKING:
     from pcrobust.plugins.contracts import TargetableAttack as TargetableAttack
     from pcrobust.plugins.hooks import hookimpl as hookimpl
     from pcrobust.randomness import CloudRandom as CloudRandom
+    from pcrobust.reading.cloud import read_cloud as read_cloud
     from pcrobust.running.results import Results as Results
     from pcrobust.running.results import load_results as load_results
     from pcrobust.samples import Samples as Samples
@@ -34,7 +36,7 @@ if TYPE_CHECKING:
 
 # Names load on first use, so that importing the package does not import torch.
 _MODULES = {
-    "api": ("Evaluation", "evaluate", "load_model", "run"),
+    "api": ("Evaluation", "assert_robust", "evaluate", "load_model", "run"),
     "clouds": ("Clouds",),
     "errors": ("DatasetNotInstalled", "EvaluationError", "InputError", "PcrobustError"),
     "nn.classifier": ("Classifier",),
@@ -44,6 +46,7 @@ _MODULES = {
     "plugins.contracts": ("Attack", "Dataset", "Defense", "Model", "Network", "TargetableAttack"),
     "plugins.hooks": ("hookimpl",),
     "randomness": ("CloudRandom",),
+    "reading.cloud": ("read_cloud",),
     "running.results": ("Results", "load_results"),
     "samples": ("Samples",),
     "threat": ("Threat",),

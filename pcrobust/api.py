@@ -11,6 +11,7 @@ from torch import nn
 from pcrobust.devices import choose_device
 from pcrobust.errors import InputError
 from pcrobust.judging.referee import Records, worst_attack, worst_case
+from pcrobust.judging.requirements import NEEDS_A_LIMIT, Requirements, check_requirement
 from pcrobust.nn.classifier import Classifier
 from pcrobust.nn.wrap import wrap
 from pcrobust.plugins.contracts import Attack, Defense, Model
@@ -22,9 +23,10 @@ from pcrobust.running.rows import finished_row
 from pcrobust.running.runner import Outcome, Runner
 from pcrobust.running.store import Store
 from pcrobust.running.subjects import Subjects
-from pcrobust.samples import Samples
+from pcrobust.samples import Samples, is_channels_first
 from pcrobust.suites.suite import choose, choose_attack
 from pcrobust.threat import Threat
+from pcrobust.torch_data import clouds_and_labels
 
 
 @dataclass(frozen=True)
@@ -45,8 +47,8 @@ def load_model(name: str, weights: Path | str | None = None, **params: Any) -> C
 
 def evaluate(
     model: nn.Module,
-    points: Iterable[Any],
-    labels: Any,
+    points: Any,
+    labels: Any = None,
     attack: str | Mapping[str, Any] | Attack = "frontier",
     defense: str | Mapping[str, Any] | Defense | None = None,
     seed: int = 0,
@@ -54,17 +56,23 @@ def evaluate(
     threat: Mapping[str, Any] | Threat | None = None,
     adaptive: bool = True,
     ids: Iterable[object] | None = None,
+    class_names: Sequence[str] | None = None,
     device: str | None = None,
 ) -> Evaluation:
     """Attack `model` on the clouds that it gets right, and judge the outcome.
 
-    `points` is a (B, N, 3) tensor or array, or a list of (n, 3) ones. With a defense, the attack
-    runs both before it and through it, and each cloud counts at its worst.
+    `points` is a (B, N, 3) tensor or array, a list of (n, 3) ones or, without `labels`, a Dataset or a
+    DataLoader. With a defense, the attack runs both before it and through it, and each cloud counts at its
+    worst.
     """
     registry, classifier = Registry(), wrap(model)
     chosen = choose_attack(attack, Threat.parse(threat or {}, "threat"), registry)
     guard = choose(Defense, defense or "none", registry)
-    samples = Samples.of(points, labels, ids)
+    if labels is None:
+        points, labels = clouds_and_labels(points, seed)
+    if getattr(classifier, "layout", None) == "BCN":  # the data that such a module is used to
+        points = [cloud.T if is_channels_first(getattr(cloud, "shape", ())) else cloud for cloud in points]
+    samples = Samples.of(points, labels, ids, class_names)
     heading = Heading("evaluate", Part("points", "points"), Part(classifier.name, classifier.name), guard)
     with Subjects(choose_device(device)) as subjects:
         setting = subjects.setting(samples, classifier, classifier.name, guard.plugin)
@@ -83,7 +91,50 @@ def evaluate(
     ]
     notes = {name: note for outcome in outcomes for name, note in outcome.cloud_files.items()}
     summary = finished_row(cells[-1], Outcome(records, outcomes[-1].undefended, cloud_files=notes))
-    return Evaluation(summary | {"cloud_files": []}, records["success"], adversarial, records)
+    return Evaluation(
+        summary | {"cloud_files": [], "clean_files": []}, records["success"], adversarial, records
+    )
+
+
+def assert_robust(
+    model: nn.Module,
+    points: Any,
+    labels: Any = None,
+    *,
+    clean_accuracy: float | None = None,
+    robust_accuracy: float | None = None,
+    median_points: float | None = None,
+    **options: Any,
+) -> Evaluation:
+    """`evaluate` with `options`, then an AssertionError unless the 95% intervals show each given minimum."""
+    __tracebackhide__ = True  # for pytest
+    least = {
+        "clean_accuracy": clean_accuracy,
+        "robust_accuracy": robust_accuracy,
+        "median_points": median_points,
+    }
+    require = Requirements.parse(
+        {name: {"min": v} for name, v in least.items() if v is not None}, "assert_robust"
+    )
+    if not require.model_fields_set:
+        raise InputError(f"give at least one of {', '.join(least)}")
+    result = evaluate(model, points, labels, **options)
+    row = result.summary
+    if require.needs_attacks and row["defense"] != "none" and not row["adaptive"]:
+        raise InputError("an attack that ignores the defense cannot show robustness; remove adaptive=False")
+    if require.needs_attacks and row["params"].get("target") is not None:
+        raise InputError("an attack that aims for one class cannot show robustness; remove its target")
+    if robust_accuracy is not None and not (row["threat"]["points"] or row["threat"]["radius"]):
+        raise InputError(NEEDS_A_LIMIT)
+    checks = {
+        f"{figure} {bounds.label}": check_requirement(figure, bounds, result.records, row["no_gradients"])
+        for figure, bounds in require.stated()
+    }
+    if failures := [f"{name}: {reason}" for name, (passed, reason) in checks.items() if not passed]:
+        raise AssertionError(
+            "\n".join([f"Not met under {row['threat']['label']}:", *failures, *row["notes"]])
+        )
+    return result
 
 
 def run(
@@ -95,8 +146,15 @@ def run(
     data_root: Path | str | None = None,
     device: str | None = None,
     plugins: Iterable[object] = (),
+    models: Sequence[Any] = (),
+    datasets: Sequence[Any] = (),
 ) -> Results:
-    """What `pcrobust run` does, silently. `plugins` are modules with `hookimpl` functions."""
-    job = SuiteJob(suite, out, limit, [only] if isinstance(only, str) else only, data_root, device, plugins)
+    """What `pcrobust run` does, silently.
+
+    `plugins` are plugin classes, Python files, or modules with `hookimpl` functions. `models` and `datasets`
+    are entries that replace those of every experiment.
+    """
+    only = [only] if isinstance(only, str) else only
+    job = SuiteJob(suite, out, limit, only, data_root, device, plugins, models, datasets)
     with job.planned() as plan:
         return job.run(job.trained(plan))

@@ -110,9 +110,14 @@ class Clouds:
         return type(self)(take_rows(xyz, rows), kept.sum(1), self.ids, extra)
 
 
+def best_first(scores: Tensor, among: Tensor) -> Tensor:
+    """(B, N): the rows by falling score. Those not `among` come last, and equals keep their order."""
+    return scores.masked_fill(~among, -torch.inf).argsort(dim=1, descending=True, stable=True)
+
+
 def ranks(scores: Tensor, among: Tensor) -> Tensor:
-    """(B, N): each point's place by falling score, from 0. Those not `among` come last."""
-    return scores.masked_fill(~among, -torch.inf).argsort(dim=1, descending=True, stable=True).argsort(1)
+    """(B, N): each point's place in `best_first`, from 0."""
+    return best_first(scores, among).argsort(1)
 
 
 def true_rows(mask: Tensor) -> tuple[Tensor, Tensor]:

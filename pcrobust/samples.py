@@ -1,5 +1,7 @@
 """Labelled clouds, as a dataset gives them."""
 
+import re
+import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
@@ -72,11 +74,20 @@ class Samples:
         if class_names is None or self.class_names is None:
             _check_labels(self.labels, self.ids, classes, "the model")
             return self
-        number = {name: index for index, name in enumerate(class_names)}
-        used = [self.class_names[label] for label in self.labels]
+        # An exact name goes first, in case two classes differ only in their spelling.
+        number = {class_key(name): index for index, name in enumerate(class_names)}
+        number |= {name: index for index, name in enumerate(class_names)}
+        used = [
+            name if name in number else class_key(name) for name in (self.class_names[i] for i in self.labels)
+        ]
         if missing := sorted(set(used) - set(number)):
             raise InputError(f"the model was not trained on the classes {', '.join(missing)}")
         return replace(self, labels=np.array([number[name] for name in used]), class_names=class_names)
+
+
+def class_key(name: str) -> str:
+    """The same for `Night Stand`, `night-stand` and `night_stand`."""
+    return re.sub(r"[\s_-]+", "_", unicodedata.normalize("NFC", name).strip().casefold())
 
 
 def _as_array(values: Any, what: str) -> np.ndarray:
@@ -92,11 +103,16 @@ def _as_array(values: Any, what: str) -> np.ndarray:
     return array
 
 
+def is_channels_first(shape: Sequence[int]) -> bool:
+    """Whether a cloud of this shape is (channels, points)."""
+    return len(shape) == 2 and shape[0] in (3, 6) and shape[1] > 16
+
+
 def _checked_cloud(cloud: Any, name: str) -> np.ndarray:
     array = _as_array(cloud, f"cloud {name}")
     if array.ndim != 2 or array.shape[1] < 3 or not len(array):
         raise InputError(f"cloud {name} has shape {array.shape}; each cloud must be (points, 3)")
-    if len(array) in (3, 6) and array.shape[1] > 16:
+    if is_channels_first(array.shape):
         raise InputError(f"cloud {name} has shape {array.shape}; transpose the clouds to (points, 3)")
     if len(array) > MAX_POINTS:
         raise InputError(f"cloud {name} has {len(array):,} points; the limit is {MAX_POINTS:,}")

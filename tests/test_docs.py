@@ -1,8 +1,13 @@
+import json
 import re
 from pathlib import Path
 
+import jsonschema
+import pytest
+
 import pcrobust
 from pcrobust.plugins.registry import Registry
+from pcrobust.suites.reader import parse_yaml
 from pcrobust.suites.suite import load_suite
 from pcrobust.training.recipe import Recipe
 from tests import toys
@@ -42,3 +47,51 @@ def test_the_suite_example_is_valid():
 def test_the_recipe_table_has_the_defaults():
     page = (DOCS / "training.md").read_text(encoding="utf-8")
     assert all(f"| `{name}` | {str(value).lower()} |" in page for name, value in Recipe())
+
+
+@pytest.mark.parametrize(
+    ("file", "command"), [("reference.md", "list --markdown"), ("suite.schema.json", "schema")]
+)
+def test_generated_files_are_up_to_date(cli, file, command):
+    def content(text):
+        # Another version of pydantic may word the schema differently, but lists the same names.
+        return text if file.endswith(".md") else sorted(set(re.findall(r'"(\w+)": \{', text)))
+
+    assert content((DOCS / file).read_text(encoding="utf-8")) == content(cli(*command.split()).stdout)
+
+
+def test_the_schema_accepts_every_suite_here_and_refuses_slips():
+    validator = jsonschema.Draft202012Validator(json.loads((DOCS / "suite.schema.json").read_text()))
+    texts = [path.read_text(encoding="utf-8") for path in (DOCS.parent / "suites").iterdir()]
+    for text in [*texts, blocks("suites.md", "yaml")[0], *blocks("tutorials/gate.md", "yaml")]:
+        validator.validate(parse_yaml(text, "suite"))
+    base = {
+        "name": "a",
+        "datasets": "shapes",
+        "models": ["pointnet"],
+        "attacks": [{"name": "pgd", "points": 3}],
+    }
+    slips = [
+        {"attacks": ["minimul"]},
+        {"attacks": [{"name": "pgd", "step": 1}]},
+        {"datasets": ["files"]},
+        {"x": 1},
+    ]
+    assert [validator.is_valid({"experiments": [base | slip]}) for slip in [{}, *slips]] == [True] + [
+        False
+    ] * 4
+
+
+def test_links_lead_somewhere():
+    for page in [DOCS.parent / "README.md", *DOCS.rglob("*.md")]:
+        for file, anchor in re.findall(
+            r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text(encoding="utf-8")
+        ):
+            target = page.parent / file if file else page
+            assert target.exists(), (page, file)
+            if anchor:
+                headings = re.findall(r"(?m)^#+ (.*)", target.read_text(encoding="utf-8"))
+                assert anchor in [re.sub(r"[^\w -]", "", h.lower()).replace(" ", "-") for h in headings], (
+                    page,
+                    anchor,
+                )

@@ -24,6 +24,17 @@ class Ceiling(nn.Module):
         return torch.stack([torch.zeros_like(excess), excess], 1)
 
 
+class Shell(nn.Module):
+    """A user's wrapper: `call(inner, points)`."""
+
+    def __init__(self, inner, call):
+        super().__init__()
+        self.inner, self.call = inner, call
+
+    def forward(self, points):
+        return self.call(self.inner, points)
+
+
 def rings(count, points=32, top=0.5, seed=0):
     """Centred clouds of radius 1. Point 0 is the highest, at `top`; the rest are at most half as high."""
     random = np.random.default_rng(seed)

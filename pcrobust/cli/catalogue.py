@@ -24,8 +24,7 @@ def catalogue_text(plugins: Catalogue) -> str:
     for plural, entries in plugins.items():
         lines.append(plural.capitalize())
         for entry in entries:
-            modes = f" Modes: {', '.join(entry['modes'])}." if "modes" in entry else ""
-            lines.append(f"  {entry['name']}: {entry['summary']}{modes}")
+            lines.append(f"  {entry['name']}: {_summary(entry)}")
             rows = [
                 (name, _values(field), field.get("description", ""))
                 for name, field in entry["params"].items()
@@ -36,6 +35,27 @@ def catalogue_text(plugins: Catalogue) -> str:
             ]
         lines.append("")
     return "\n".join(lines).rstrip()
+
+
+def catalogue_markdown(plugins: Catalogue) -> str:
+    parts = ["# Reference", "Every plugin and parameter. `pcrobust list --markdown` makes this page."]
+    for plural, entries in plugins.items():
+        parts.append(f"## {plural.capitalize()}")
+        for entry in entries:
+            parts += [f"### {entry['name']}", _summary(entry)]
+            rows = [
+                f"| `{name}` | {_values(field).replace(' | ', ', ')} | {field.get('description', '')} |"
+                for name, field in entry["params"].items()
+            ]
+            if rows:
+                parts.append(
+                    "\n".join(["| Parameter | Default, other choices | Meaning |", "|---|---|---|", *rows])
+                )
+    return "\n\n".join(parts)
+
+
+def _summary(entry: dict[str, Any]) -> str:
+    return entry["summary"] + (f" Modes: {', '.join(entry['modes'])}." if "modes" in entry else "")
 
 
 def _describe(plugin: type[Plugin], provider: str) -> dict[str, Any]:

@@ -5,6 +5,7 @@ import json
 import logging
 import sys
 import traceback
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +15,11 @@ from pcrobust.errors import PcrobustError
 
 INCOMPLETE = 3
 INTERRUPTED = 130
+ENTRY = "A name, or '{name: ..., ...}'. Repeatable."
 
+plugin_option = click.option(
+    "--plugin", "plugins", multiple=True, metavar="FILE", help="A Python file with plugins. Repeatable."
+)
 data_root_option = click.option(
     "--data-root", metavar="DIR", help="Holds one folder per dataset. Default: $PCROBUST_DATA, or your cache."
 )
@@ -53,8 +58,9 @@ def main() -> None:
 
     Exit status: 0 done, 1 a requirement failed, 2 bad usage or input, 3 incomplete.
     """
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")  # names may not fit the console's encoding
+    if isinstance(stdout := sys.stdout, io.TextIOWrapper):
+        click.get_current_context().call_on_close(partial(stdout.reconfigure, errors=stdout.errors))
+        stdout.reconfigure(errors="backslashreplace")  # names may not fit the console's encoding
 
 
 @main.command()
@@ -64,13 +70,18 @@ def main() -> None:
 )
 @limit_option
 @click.option("--only", multiple=True, metavar="EXPERIMENT", help="Run this experiment alone. Repeatable.")
+@click.option(
+    "--model", "models", multiple=True, metavar="ENTRY", help=f"Replaces the suite's models. {ENTRY}"
+)
+@click.option("--dataset", "datasets", multiple=True, metavar="ENTRY", help=f"Replaces its datasets. {ENTRY}")
+@plugin_option
 @data_root_option
 @device_option
 @click.option(
     "--dry-run", is_flag=True, help="Check the suite and show the plan; write and download nothing."
 )
 def run(dry_run: bool, **options: Any) -> None:
-    """Run SUITE: a YAML file, or a built-in suite (quick, paper). Running it again resumes it."""
+    """Run SUITE: a YAML file, or quick, standard, certified or paper. Running it again resumes it."""
     from pcrobust.cli.running import run_and_show
 
     _show_downloads()
@@ -80,24 +91,57 @@ def run(dry_run: bool, **options: Any) -> None:
 @main.command()
 @click.argument("folder", metavar="DIR")
 @click.option("--all-attacked", is_flag=True, help="Average over all attacked clouds, as Kim et al. do.")
-@click.option("--format", "form", type=click.Choice(["text", "markdown", "csv", "latex"]), default="text")
+@click.option(
+    "--format",
+    "form",
+    type=click.Choice(["text", "markdown", "csv", "latex", "html", "summary", "junit"]),
+    default="text",
+)
 def report(folder: str, all_attacked: bool, form: str) -> None:
-    """Show the tables of an earlier run."""
-    from pcrobust.reports.formats import FORMATS
+    """Print the tables, the page or the gate's verdict of an earlier run."""
+    from pcrobust.reports.files import FORMATS
     from pcrobust.running.results import load_results
 
     click.echo(FORMATS[form](load_results(folder), all_attacked))
 
 
+@main.command()
+@click.argument("folder", metavar="DIR")
+@click.option("--format", "form", type=click.Choice(["ply", "npz", "png", "pdf"]), required=True)
+@click.option("--row", "rows", multiple=True, metavar="ID", help="Export this row alone. Repeatable.")
+@click.option("--out", type=click.Path(file_okay=False, path_type=Path), help="Default: DIR/export.")
+def export(folder: str, form: str, rows: tuple[str, ...], out: Path | None) -> None:
+    """Write a run's successful adversarial clouds (ply, npz) or its figures (png, pdf)."""
+    from pcrobust.reports.export import export
+    from pcrobust.running.results import load_results
+
+    results = load_results(folder)
+    out = out or results.path.parent / "export"
+    click.echo(f"Wrote {len(export(results, form, out, rows))} files to {out}.")
+
+
 @main.command(name="list")
-@click.option("--json", "as_json", is_flag=True, help="Print JSON.")
-def list_plugins(as_json: bool) -> None:
+@click.option("--json", "form", flag_value="json", help="Print JSON.")
+@click.option("--markdown", "form", flag_value="markdown", help="Print a reference page.")
+@plugin_option
+def list_plugins(form: str | None, plugins: tuple[str, ...]) -> None:
     """List the attacks, defenses, models and datasets, with their parameters."""
-    from pcrobust.cli.catalogue import catalogue, catalogue_text
+    from pcrobust.cli.catalogue import catalogue, catalogue_markdown, catalogue_text
     from pcrobust.plugins.registry import Registry
 
-    plugins = catalogue(Registry())
-    click.echo(json.dumps(plugins, indent=1) if as_json else catalogue_text(plugins))
+    found = catalogue(Registry(plugins))
+    show = catalogue_markdown if form == "markdown" else catalogue_text
+    click.echo(json.dumps(found, indent=1) if form == "json" else show(found))
+
+
+@main.command()
+@plugin_option
+def schema(plugins: tuple[str, ...]) -> None:
+    """Print the JSON Schema of suite files, with the parameters of every plugin."""
+    from pcrobust.plugins.registry import Registry
+    from pcrobust.suites.json_schema import suite_schema
+
+    click.echo(json.dumps(suite_schema(Registry(plugins)), indent=1))
 
 
 @main.command()
@@ -111,6 +155,7 @@ def list_plugins(as_json: bool) -> None:
 )
 @click.option("--seed", default=0, show_default=True)
 @limit_option
+@plugin_option
 @data_root_option
 @device_option
 def train(**options: Any) -> None:

@@ -13,10 +13,13 @@ from pcrobust.reports.formats import as_text
 from pcrobust.running.estimate import Estimator
 from pcrobust.running.job import SuiteJob
 from pcrobust.running.plan import Plan
+from pcrobust.suites.reader import parse_yaml
 
 
 def run_and_show(dry_run: bool, **options: Any) -> int:
     """Returns the exit status."""
+    for kind in "model", "dataset":
+        options[f"{kind}s"] = [parse_yaml(entry, f"--{kind}") for entry in options[f"{kind}s"]]
     job = SuiteJob(**options)
     estimator = Estimator(job.device)
     with job.planned(install=not dry_run) as plan:

@@ -24,10 +24,11 @@ def train_and_show(
     recipe: str,
     seed: int,
     limit: int | None,
+    plugins: tuple[str, ...],
     data_root: str | None,
     device: str | None,
 ) -> None:
-    registry = Registry()
+    registry = Registry(plugins)
     network = registry.configure(Model, parse_yaml(model, "MODEL"))
     if not isinstance(network, Network):
         raise InputError(f"model {network.name} cannot be trained: it is not a pcrobust.Network")
@@ -39,7 +40,7 @@ def train_and_show(
     job = TrainingJob(
         network,
         data.model_copy(update={"limit": limit or data.limit}),
-        base.changed(**changes | ({"epochs": epochs} if epochs else {})),
+        network.recipe(base).changed(**changes | ({"epochs": epochs} if epochs else {})),
         out or Path(f"{network.name}.safetensors"),
         seed,
         choose_data_root(data_root),

@@ -1,8 +1,21 @@
 """The unit frame: a cloud centred on its centroid and divided by its radius."""
 
+from typing import Literal
+
 import numpy as np
 
 from pcrobust.geometry.matching import match_rows
+
+UpAxis = Literal["x", "y", "z", "-x", "-y", "-z"]
+# Rotations, never mirrors: the source column and sign of each new axis.
+_TO_Y_UP = {"x": ((1, 0, 2), (-1, 1, 1)), "y": ((0, 1, 2), (1, 1, 1)), "z": ((0, 2, 1), (1, 1, -1))}
+
+
+def y_up(points: np.ndarray, up: UpAxis) -> np.ndarray:
+    """`points` (n, 3), or (n, 6) with normals, turned so that `up` becomes y."""
+    columns, signs = _TO_Y_UP[up[-1]]
+    turn = np.array(signs, points.dtype) * np.array((1, -1, -1) if up[0] == "-" else 1, points.dtype)
+    return (points.reshape(len(points), -1, 3)[..., columns] * turn).reshape(points.shape)
 
 
 def centre_and_radius(points: np.ndarray) -> tuple[np.ndarray, float]:

@@ -16,6 +16,13 @@ def wilson_interval(hits: int, total: int) -> tuple[float, float]:
     return 0.0 if hits == 0 else centre - half, 1.0 if hits == total else centre + half
 
 
+def paired_interval(gained: int, lost: int, total: int) -> tuple[float, float]:
+    """For the change in a rate on the same cases (Bonett and Price, 2012)."""
+    up, down = (gained + 1) / (total + 2), (lost + 1) / (total + 2)
+    half = _Z * math.sqrt((up + down - (up - down) ** 2) / (total + 2))
+    return max(-1.0, up - down - half), min(1.0, up - down + half)
+
+
 def mean_interval(values: np.ndarray) -> tuple[float, float]:
     """Student's, for two or more values that are not negative. A few very large ones make it too narrow."""
     half = stdtrit(len(values) - 1, 1 - _TAIL) * values.std(ddof=1) / math.sqrt(len(values))

@@ -12,6 +12,8 @@ from pcrobust.errors import EvaluationError
 from pcrobust.hashing import derive_seed
 from pcrobust.nn.classifier import Classifier
 from pcrobust.randomness import seeded
+from pcrobust.samples import Samples
+from pcrobust.threat import Mode
 
 VOTES = 15
 # Enough calls to notice, 999 times in 1,000, a model that varies on one call in ten.
@@ -35,6 +37,18 @@ def predict(
             draws = torch.stack([checked_logits(model, clouds).argmax(1) for _ in range(votes)])
         predictions[batch] = draws.cpu().mode(0).values.numpy()
     return predictions
+
+
+@torch.no_grad()
+def certify(model: Classifier, samples: Samples, mode: Mode, device: torch.device) -> np.ndarray:
+    """Per cloud, how many points are proven unable to change its class."""
+    counts = np.empty(len(samples), dtype=np.int64)
+    for indices in batches(samples.points, model.batch_points(device)):
+        batch = samples.select(indices)
+        counts[indices] = model.certified_points(
+            Clouds.from_arrays(batch.points, batch.ids, device), mode
+        ).cpu()
+    return counts
 
 
 def checked_logits(model: Classifier, clouds: Clouds) -> Tensor:

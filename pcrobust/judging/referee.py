@@ -37,6 +37,11 @@ def verdicts(
     attacked = clean_prediction == clean.labels
     # A random model can err on an unchanged cloud; that is not the attack's doing.
     success = attacked & (prediction != clean.labels) & changes["within_threat"] & (changes["points"] > 0)
+    refuted = success & (changes["points"] <= changes.get("certified_points", 0))
+    if refuted.any():
+        raise EvaluationError(
+            f"the certificate for cloud {clean.ids[refuted.argmax()]} is false: the attack broke it"
+        )
     return {
         "id": np.array(clean.ids, dtype=object),
         "label": clean.labels,

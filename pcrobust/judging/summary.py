@@ -9,7 +9,14 @@ from pcrobust.judging.intervals import mean_interval, wilson_interval
 from pcrobust.judging.overlap import OVERLAPS
 from pcrobust.judging.referee import Records, points_to_break
 
-_RATES = ("clean_accuracy", "success_rate", "robust_accuracy", "defense_success", "target_rate")
+_RATES = (
+    "clean_accuracy",
+    "success_rate",
+    "robust_accuracy",
+    "certified_accuracy",
+    "defense_success",
+    "target_rate",
+)
 _MEASURES = ("points", "chamfer_sq", "hausdorff_sq", "displacement")
 _MEANS = [f"mean_{measure}{over}" for over in ("", "_all") for measure in _MEASURES]
 
@@ -20,6 +27,14 @@ NO_FIGURES: dict[str, None] = dict.fromkeys(
         *(name for figure in (*_RATES, *_MEANS, *OVERLAPS) for name in (figure, f"{figure}_interval")),
     ]
 )
+EMPTY_ROW: dict[str, Any] = {
+    **NO_FIGURES,
+    "robust_curve": None,
+    "notes": [],
+    "no_gradients": False,
+    "class_names": None,
+    "clean_files": [],
+}
 
 
 def summarise(
@@ -28,10 +43,11 @@ def summarise(
     source_right: np.ndarray | None = None,
     target: int | None = None,
     overlap: np.ndarray | None = None,
+    points: int | None = None,
 ) -> dict[str, Any]:
     """`undefended`: the same adversarial clouds, judged without the defense.
 
-    A transfer counts as attacked only the clouds where its source is right too.
+    A transfer counts as attacked only the clouds where its source is right too. `points` is the threat's.
     """
     right = records["attacked"]
     counted = np.ones_like(right) if source_right is None else source_right
@@ -45,6 +61,8 @@ def summarise(
         **_rate("success_rate", success[attacked]),
         **_rate("robust_accuracy", right & ~records["success"]),
     }
+    if points and "certified_points" in records:
+        figures |= _rate("certified_accuracy", right & (records["certified_points"] >= points))
     if undefended is not None:
         undone = records["prediction"] == records["label"]
         figures |= _rate("defense_success", undone[undefended["success"] & counted])
@@ -66,6 +84,16 @@ def summarise(
 def success_curve(records: Records, budgets: np.ndarray) -> np.ndarray:
     """For each number of points, how many clouds were broken with at most that many."""
     return np.searchsorted(np.sort(points_to_break(records)), budgets, side="right")
+
+
+def robust_curve(records: Records) -> list[list[float]]:
+    """[points, robust accuracy] at 0 points, and wherever the accuracy falls."""
+    budgets = np.unique(np.append(0, records["points"][records["success"]]))
+    standing = records["attacked"].sum() - success_curve(records, budgets)
+    return [
+        [int(points), float(count / len(records["id"]))]
+        for points, count in zip(budgets, standing, strict=True)
+    ]
 
 
 def _rate(name: str, hits: np.ndarray) -> dict[str, Any]:

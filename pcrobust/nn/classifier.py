@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from pcrobust.clouds import Clouds
-from pcrobust.nn.layers import Pool
+from pcrobust.threat import Mode
 
 
 class Classifier(nn.Module):
@@ -14,6 +14,7 @@ class Classifier(nn.Module):
 
     name = "custom"  # what `evaluate` calls the model in its summary
     class_names: Sequence[str] | None = None
+    code_digest = ""  # of any code that it depends on, beyond the files of its modules' classes
     # Whether two calls on one input may differ. None leaves it to the referee to find out.
     random: bool | None = None
     # Points per call on a CPU. Plain modules slow down once their activations leave the cache.
@@ -48,9 +49,13 @@ class Classifier(nn.Module):
         """Optional. (B, N): how many channels of the final max-pool each point wins."""
         raise NotImplementedError
 
-    def pooled_logits(self, clouds: Clouds, pool: Pool) -> Tensor:
-        """Optional, where points meet only in `PooledLinear` layers. The logits, with `pool` for each."""
+    def certified_points(self, clouds: Clouds, mode: Mode) -> Tensor:
+        """Optional. (B,): how many points may change, by any distance, with the class proven to stay."""
         raise NotImplementedError
+
+    def scores(self, clouds: Clouds) -> Tensor:
+        """The output before any probabilities were turned into logits."""
+        return self(clouds)
 
     def batch_points(self, device: torch.device) -> int:
         """How many points to put in one call."""

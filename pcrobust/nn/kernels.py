@@ -47,6 +47,12 @@ def mean_and_covariance(rows: Tensor) -> tuple[Tensor, Tensor]:
     return _MeanAndCovariance.apply(rows)
 
 
+def sort_keys(points: Tensor) -> Tensor:
+    """(B, N): a mix of the channels in float64. Sorting by it puts equal points side by side."""
+    mix = torch.arange(2, 2 + points.shape[-1], dtype=torch.float64, device=points.device) ** 0.618
+    return (points * mix).sum(-1)
+
+
 def share_gradient_among_copies(points: Tensor) -> Tensor:
     """Return `points` (B, N, C); on the way back, equal points split their gradient evenly.
 
@@ -102,9 +108,7 @@ class _ShareAmongCopies(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> Tensor:
         (points,) = ctx.saved_tensors
-        # Sorting by a mix of the channels puts equal points side by side.
-        mix = torch.arange(2, 2 + points.shape[-1], dtype=torch.float64, device=points.device).sqrt()
-        order = (points * mix).sum(-1).argsort(dim=1)[..., None].expand_as(points)
+        order = sort_keys(points).argsort(dim=1)[..., None].expand_as(points)
         in_order = points.gather(1, order)
         starts_run = (in_order != in_order.roll(1, 1)).any(-1, keepdim=True)
         run = (starts_run.cumsum(1) - starts_run[:, :1].long()).expand_as(points)

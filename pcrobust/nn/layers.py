@@ -1,7 +1,5 @@
 """The layers that networks are written from. Channels come last."""
 
-from collections.abc import Callable
-
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
@@ -89,7 +87,3 @@ class PooledLinear(NormalisedLinear):
     def winners(self, x: Tensor, before: PerPoint | None = None) -> Tensor:
         """(B, D): the point that wins each channel."""
         return pool_winners(x, self.folded()[0], before)[1]
-
-
-# Called as `pool(layer, x, before)` in place of `layer(x, before)`.
-Pool = Callable[[PooledLinear, Tensor, PerPoint], Tensor]

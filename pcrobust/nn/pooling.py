@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 from torch.autograd.function import once_differentiable
 from torch.nn import functional
+from torch.overrides import handle_torch_function, has_torch_function_unary
 
 from pcrobust.nn.kernels import as_image, pointwise
 
@@ -73,6 +74,8 @@ def pool_winners(x: Tensor, weight: Tensor, before: PerPoint | None = None) -> t
 
 def linear_max(x: Tensor, weight: Tensor, before: PerPoint | None = None) -> Tensor:
     """`(before(x) @ weight.T).amax(1)` for `x` (B, N, C), with a backward pass that touches winners only."""
+    if has_torch_function_unary(x):  # lets `PoolsReplaced` see the call as a whole
+        return handle_torch_function(linear_max, (x,), x, weight, before)
     if before and x.device.type != "cpu":
         x, before = before(x), None  # counting the winners would make a GPU wait for the host
     maxima, winners = pool_winners(x, weight, before)

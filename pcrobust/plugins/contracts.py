@@ -1,10 +1,8 @@
 """What an attack, a defense, a model and a dataset must provide."""
 
-import inspect
 import sys
 from abc import abstractmethod
 from collections.abc import Sequence
-from contextlib import suppress
 from pathlib import Path
 from typing import Any, ClassVar, Literal
 
@@ -14,12 +12,12 @@ from torch import Tensor, nn
 
 from pcrobust.clouds import Clouds
 from pcrobust.errors import InputError, unknown
-from pcrobust.hashing import digest
+from pcrobust.hashing import digest, digest_sources
 from pcrobust.nn.classifier import Classifier
 from pcrobust.nn.losses import Goal
 from pcrobust.nn.weights import load_tensors, read_weights
 from pcrobust.randomness import CloudRandom
-from pcrobust.samples import Samples
+from pcrobust.samples import Samples, class_key
 from pcrobust.settings import Settings
 from pcrobust.threat import Mode, Threat
 from pcrobust.training.recipe import Recipe
@@ -41,10 +39,7 @@ class Plugin(Settings):
     @property
     def identity(self) -> str:
         """A hash of the name, version, parameters and source file: a change to any reruns the work."""
-        source = None
-        with suppress(OSError, TypeError):  # a class typed at a prompt has no file
-            source = Path(inspect.getfile(type(self))).read_bytes().hex()
-        return digest(self.name, self.version, self._identifying_params(), source)
+        return digest(self.name, self.version, self._identifying_params(), digest_sources([type(self)]))
 
     def _identifying_params(self) -> dict[str, Any]:
         return self.params
@@ -57,6 +52,8 @@ class Attack(Plugin):
     # True: exceeding the threat is a fault, and fails the cell. False: it is merely not a success.
     keeps_limits: ClassVar[bool] = True
     needs_gradients: ClassVar[bool] = True
+    # Whether a short gradient-free search tries what it leaves unbroken, and takes over if that succeeds.
+    cross_checked: ClassVar[bool] = False
     default_threat: ClassVar[Threat] = Threat()  # its limits apply where the user sets none
 
     @classmethod
@@ -127,6 +124,8 @@ class Network(Model):
 
     weights: Path | None = None
     """A safetensors file or a PyTorch checkpoint. Default: the shipped ones, or a suite trains some."""
+    training: Recipe | None = None
+    """Changes to its short recipe. A suite then trains it that way on each dataset's train split."""
 
     @abstractmethod
     def build(self, classes: int) -> Classifier:
@@ -140,16 +139,25 @@ class Network(Model):
 
     def has_weights_for(self, class_names: Sequence[str] | None) -> bool:
         """Whether `weights` is set, or the shipped ones have this structure and know these classes."""
-        if self.weights or self.shipped_weights is None:
-            return self.weights is not None
+        if self.training or self.weights or self.shipped_weights is None:
+            return self.weights is not None and not self.training
         shipped = read_weights(self.shipped_weights)
         if not shipped.class_names:
             return True
         with torch.device("meta"):
             same_layers = self.build(len(shipped.class_names)).state_dict().keys() == shipped.tensors.keys()
-        return same_layers and set(class_names or ()) <= set(shipped.class_names)
+        return same_layers and set(map(class_key, class_names or ())) <= set(
+            map(class_key, shipped.class_names)
+        )
+
+    def recipe(self, base: Recipe | None = None, **changes: Any) -> Recipe:
+        """`base`, or the short recipe, with `changes` and then the entry's own."""
+        own = self.training.model_dump(exclude_unset=True) if self.training else {}
+        return (base or self.short_recipe).changed(**changes | own)
 
     def load(self) -> Classifier:
+        if self.training:
+            raise InputError("training needs a dataset: use a suite or `pcrobust train`")
         path = self.weights or self.shipped_weights
         if path is None:
             raise InputError(

@@ -4,6 +4,7 @@ import inspect
 from collections.abc import Iterable, Mapping
 from importlib.metadata import entry_points
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any, TypeVar
 
 import pluggy
@@ -11,6 +12,7 @@ import pluggy
 from pcrobust.errors import InputError, unknown
 from pcrobust.plugins import hooks
 from pcrobust.plugins.contracts import Attack, Dataset, Defense, Model, Plugin
+from pcrobust.user_code import importable, run_file
 
 P = TypeVar("P", bound=Plugin)
 
@@ -23,15 +25,27 @@ KINDS: dict[str, type[Plugin]] = {
 
 
 class Registry:
-    """The installed plugins, and those of `modules`: any objects with `hookimpl` functions."""
+    """The installed plugins, and those of `sources`."""
 
-    def __init__(self, modules: Iterable[object] = ()) -> None:
+    def __init__(self, sources: Iterable[object] = ()) -> None:
         self._classes: dict[type[Plugin], dict[str, type[Any]]] = {kind: {} for kind in KINDS.values()}
         self.providers: dict[type[Plugin], str] = {}
         for entry in entry_points(group=hooks.PROJECT):
             self._register(entry.dist.name if entry.dist else entry.name, entry.load)
-        for module in modules:
-            self._register(getattr(module, "__name__", type(module).__name__), lambda: module)  # noqa: B023
+        for source in sources:
+            self.add(source)
+
+    def add(self, source: object) -> None:
+        """A plugin class, a Python file, or any object with `hookimpl` functions."""
+        if isinstance(source, str | Path):
+            with importable(Path(source).parent):
+                self._register(str(source), lambda: run_file(Path(source)))
+        elif inspect.isclass(source) and issubclass(source, Plugin):
+            plural = next((plural for plural, kind in KINDS.items() if issubclass(source, kind)), "plugins")
+            package = SimpleNamespace(**{f"pcrobust_{plural}": hooks.hookimpl(lambda: [source])})
+            self._register(source.__module__, lambda: package)
+        else:
+            self._register(getattr(source, "__name__", type(source).__name__), lambda: source)
 
     def classes(self, kind: type[P]) -> dict[str, type[P]]:
         return dict(sorted(self._classes[kind].items()))
@@ -53,14 +67,18 @@ class Registry:
         manager = pluggy.PluginManager(hooks.PROJECT)
         manager.add_hookspecs(hooks)
         try:
-            manager.register(load(), provider)
+            package = load()
+            manager.register(package, provider)
             manager.check_pending()
+            if not manager.get_hookcallers(package):
+                raise TypeError("it has no function marked @pcrobust.hookimpl, such as pcrobust_attacks")
             for plural, kind in KINDS.items():
                 for classes in getattr(manager.hook, f"pcrobust_{plural}")():
                     for plugin in classes:
                         self._add(kind, plugin, provider)
-        except Exception as error:
-            raise InputError(f"the plugins of {provider} cannot be loaded: {error}") from error
+        except (Exception, SystemExit) as error:  # an exit with status 0 would pass a gate
+            reason = f"{type(error).__name__}: {error}"
+            raise InputError(f"the plugins of {provider} cannot be loaded: {reason}") from error
 
     def _add(self, kind: type[Plugin], plugin: Any, provider: str) -> None:
         if not (inspect.isclass(plugin) and issubclass(plugin, kind)):

@@ -1,31 +1,36 @@
-"""The tables and figures that a run leaves beside its results."""
+"""The page, tables and figures that a run leaves beside its results."""
 
-import re
 from pathlib import Path
 
 from pcrobust.files import replacing
-from pcrobust.hashing import digest
-from pcrobust.reports.formats import as_csv, as_latex, as_markdown
-from pcrobust.reports.tables import by_experiment
-from pcrobust.running.results import Results
+from pcrobust.reports.export import export_curves
+from pcrobust.reports.formats import as_csv, as_latex, as_markdown, as_text, report_name
+from pcrobust.reports.page import as_html
+from pcrobust.reports.verdict import as_junit, as_summary
+from pcrobust.running.results import RESULTS_NAME, Results
+
+FORMATS = {
+    "text": as_text,
+    "markdown": as_markdown,
+    "latex": as_latex,
+    "csv": as_csv,
+    "html": as_html,
+    "summary": as_summary,
+    "junit": as_junit,
+}
 
 
 def write_reports(results: Results, folder: Path) -> None:
-    for suffix, form in ("md", as_markdown), ("tex", as_latex), ("csv", as_csv):
-        with replacing(folder / f"tables.{suffix}") as scratch:
+    # The gate's files always speak of the latest run: a stale pass would be worse than none.
+    files = {"junit.xml": "junit", "summary.md": "summary", report_name(results, "report.html"): "html"}
+    if complete := results.path.name == RESULTS_NAME:
+        files |= {"tables.md": "markdown", "tables.tex": "latex", "tables.csv": "csv"}
+    for name, form in files.items():
+        with replacing(folder / name) as scratch:
             # Without the mark, spreadsheets guess another encoding.
-            scratch.write_text(form(results) + "\n", encoding="utf-8-sig" if suffix == "csv" else "utf-8")
-    for name, rows in by_experiment(results).items():
-        attacked = [row for row in rows if row["attacked"]]
-        if attacked and rows[0]["show"] in ("success_curve", "critical_overlap"):
-            from pcrobust.reports.figures import plot  # matplotlib takes a while to load
-
-            figure = plot(attacked, results)
-            for suffix in "png", "pdf":
-                with replacing(folder / "figures" / f"{_file_name(name)}.{suffix}") as scratch:
-                    figure.savefig(scratch, format=suffix, dpi=120)
-
-
-def _file_name(name: str) -> str:
-    safe = re.sub(r"[^a-z0-9_-]", "_", name.lower())[:60]
-    return safe if safe == name else f"{safe}-{digest(name)[:6]}"
+            scratch.write_text(
+                FORMATS[form](results, False) + "\n", encoding="utf-8-sig" if form == "csv" else "utf-8"
+            )
+    if complete:
+        (folder / "report.incomplete.html").unlink(missing_ok=True)
+        export_curves(results, folder / "figures", ("png", "pdf"), every_experiment=False)

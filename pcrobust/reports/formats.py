@@ -25,19 +25,27 @@ _LATEX_WORDS = {
 
 def as_text(results: Results, all_attacked: bool = False) -> str:
     parts = [*map(_text_table, tables(results, all_attacked)), textwrap.fill(LEGEND, 100)]
-    parts += ["\n".join(lines) for lines in (_problems(results), _requirements(results)) if lines]
+    parts += ["\n".join(lines) for lines in (problems(results), verdicts(results)) if lines]
+    page = results.path.with_name(report_name(results, "report.html"))
     kept = " The earlier results.json is unchanged." if results.path.name == INCOMPLETE_NAME else ""
-    return "\n" + "\n\n".join([*parts, f"Results are in {results.path}.{kept}"])
+    return "\n" + "\n\n".join([*parts, f"Results are in {results.path}, and the report in {page}.{kept}"])
+
+
+def report_name(results: Results, name: str) -> str:
+    """An incomplete run leaves the reports of the earlier one in place."""
+    return name.replace(".", ".incomplete.") if results.path.name == INCOMPLETE_NAME else name
 
 
 def as_markdown(results: Results, all_attacked: bool = False) -> str:
-    parts = []
-    for table in tables(results, all_attacked):
-        headers, *body = _grid(table, _markdown, "<br>")
-        lines = [f"| {' | '.join(line)} |" for line in (headers, ["---"] * len(headers), *body)]
-        parts += [f"## {_markdown(table.title)}", _markdown(table.caption), "\n".join(lines)]
-    notes = "\n".join(f"- {_markdown(line)}" for line in _problems(results) + _requirements(results))
+    parts = [markdown_table(table) for table in tables(results, all_attacked)]
+    notes = "\n".join(f"- {markdown_text(line)}" for line in problems(results) + verdicts(results))
     return "\n\n".join(filter(None, [*parts, LEGEND, notes]))
+
+
+def markdown_table(table: Table) -> str:
+    headers, *body = _grid(table, markdown_text, "<br>")
+    lines = [f"| {' | '.join(line)} |" for line in (headers, ["---"] * len(headers), *body)]
+    return "\n\n".join([f"## {markdown_text(table.title)}", markdown_text(table.caption), "\n".join(lines)])
 
 
 def as_latex(results: Results, all_attacked: bool = False) -> str:
@@ -80,9 +88,6 @@ def as_csv(results: Results, all_attacked: bool = False) -> str:
     return text.getvalue().removesuffix("\n")
 
 
-FORMATS = {"text": as_text, "markdown": as_markdown, "latex": as_latex, "csv": as_csv}
-
-
 def _text_table(table: Table) -> str:
     headers = ["\n".join(table.label_headers), *(textwrap.fill(h, 10) for h in table.figure_headers)]
     body = [["\n".join(lines) for lines in (labels, *figures)] for labels, figures in table.body]
@@ -100,7 +105,7 @@ def _grid(
     ]
 
 
-def _markdown(text: str) -> str:
+def markdown_text(text: str) -> str:
     # Brackets alone make no link, and every interval has a pair.
     return re.sub(r"[\\`*_<>|&~$#@]|(?<=\])[(\[:]|:(?=//)|(?<=www)\.", r"\\\g<0>", " ".join(text.split()))
 
@@ -122,13 +127,21 @@ def _not_a_formula(value: Any) -> Any:
     return f"'{text}" if text.startswith(("=", "+", "-", "@")) else text
 
 
-def _problems(results: Results) -> list[str]:
+def problems(results: Results) -> list[str]:
     failed = [f"Failed: {row['id']}: {row['reason']}" for row in results.rows if row["status"] == "failed"]
     skipped = (f"Not run: {row['reason']}" for row in results.rows if row["status"] == "skipped")
-    return [*failed, *dict.fromkeys(skipped)]
+    noted: dict[str, list[str]] = {}
+    for row in results.rows + results.worst_cases():
+        for note in row["notes"]:
+            noted.setdefault(note, []).append(row["id"])
+    notes = [
+        f"Note on {ids[0]}{f' and {len(ids) - 1} more' * (len(ids) > 1)}: {note}"
+        for note, ids in noted.items()
+    ]
+    return [*failed, *dict.fromkeys(skipped), *notes]
 
 
-def _requirements(results: Results) -> list[str]:
+def verdicts(results: Results) -> list[str]:
     return [
         f"{'Met' if check['passed'] else 'NOT MET'}: {check['requirement']} "
         f"for {check['experiment']}/{check['subject']}: {check['reason']}"

@@ -3,19 +3,19 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
 
 import numpy as np
 
 from pcrobust.judging.intervals import wilson_interval
 from pcrobust.judging.summary import success_curve
+from pcrobust.running.groups import Row
 from pcrobust.running.results import Results
 
-Row = dict[str, Any]
 # One place in a table: a figure, then its interval and the published figure where there are any.
 Lines = list[str]
 
 CURVE_BUDGETS = (5, 10, 20, 50, 100, 200, 500, 1024)
+ROBUST_BUDGETS = (0, 1, 2, 5, 10, 20, 50, 100)
 LEGEND = (
     "Brackets are 95% intervals. Success is over the attacked clouds: those classified correctly when clean. "
     "Robust accuracy is an upper bound: a stronger attack may lower it. The median counts unbroken clouds as "
@@ -44,12 +44,31 @@ def varying_parts(rows: Sequence[Row]) -> list[str]:
     return [p for p in rows[0]["labels"] if p == "attack" or len({row["labels"][p] for row in rows}) > 1]
 
 
+def row_names(rows: Sequence[Row]) -> list[str]:
+    parts = varying_parts(rows)
+    return [", ".join(row["labels"][part] for part in parts) for row in rows]
+
+
+def robust_steps(rows: Sequence[Row]) -> list[np.ndarray]:
+    """Each row's curve as (points, accuracy), up to its threat's limit or the end of the longest."""
+    last = max(row["threat"]["points"] or row["robust_curve"][-1][0] + 1 for row in rows)
+    ends = ([row["threat"]["points"] or last, row["robust_accuracy"]] for row in rows)
+    return [np.array([*row["robust_curve"], end]).T for row, end in zip(rows, ends, strict=True)]
+
+
 def tables(results: Results, all_attacked: bool = False) -> Iterator[Table]:
-    worst_cases = results.worst_cases()
-    for name, rows in by_experiment(results).items():
-        if rows[0]["show"] == "attacks" and not any(row["published"] for row in rows):
-            rows = rows + [row for row in worst_cases if row["experiment"] == name]
+    for rows in with_worst_cases(results).values():
         yield _table(rows, results, all_attacked)
+
+
+def with_worst_cases(results: Results) -> dict[str, list[Row]]:
+    """Each experiment's rows, then its worst cases if they suit its table."""
+    experiments = by_experiment(results)
+    for row in results.worst_cases():
+        rows = experiments[row["experiment"]]
+        if rows[0]["show"] in ("attacks", "robust_curve") and not any(other["published"] for other in rows):
+            rows.append(row)
+    return experiments
 
 
 def _table(rows: list[Row], results: Results, all_attacked: bool) -> Table:
@@ -66,6 +85,7 @@ def _table(rows: list[Row], results: Results, all_attacked: bool) -> Table:
             partial(_curve_figures, results=results),
             "Success % with at most this many points",
         ),
+        "robust_curve": (_robust_figures, "Robust accuracy % against at most this many points"),
         "critical_overlap": (
             _overlap_figures,
             "Shares of the chosen points, and of all points for comparison",
@@ -103,7 +123,11 @@ def _attacked(row: Row) -> dict[str, Lines]:
 
 def _attack_figures(row: Row, over: str) -> dict[str, Lines]:
     median = row["median_points"]
-    optional = {"on target %": "target_rate", "undone %": "defense_success"}
+    optional = {
+        "certified %": "certified_accuracy",
+        "on target %": "target_rate",
+        "undone %": "defense_success",
+    }
     return {
         **_attacked(row),
         "clean %": _figure(row, "clean_accuracy", 100),
@@ -146,6 +170,16 @@ def _curve_figures(row: Row, results: Results) -> dict[str, Lines]:
         ]
         for budget, count in zip(CURVE_BUDGETS, broken, strict=True)
     }
+
+
+def _robust_figures(row: Row) -> dict[str, Lines]:
+    figures = _attacked(row)
+    for budget in ROBUST_BUDGETS if row["robust_curve"] else ():
+        if budget <= (row["threat"]["points"] or budget):
+            accuracy = min(value for points, value in row["robust_curve"] if points <= budget)
+            interval = wilson_interval(round(accuracy * row["clouds"]), row["clouds"])
+            figures[str(budget)] = [_number(100 * accuracy), _interval(interval, 100)]
+    return figures
 
 
 def _figure(row: Row, name: str, scale: float) -> Lines:

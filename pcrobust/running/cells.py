@@ -74,7 +74,8 @@ class Cell:
     def generated_name(self, shard: Samples, source_right: bool = True) -> str:
         """The entry for the shard's clouds that the source gets right, or for the rest."""
         attack, threat = self.attack.plugin.identity, self.attack.threat.model_dump()
-        key = digest(shard.digest, source_right, self.source.key, attack, threat, self.seed)
+        backup = self.attack.backup and self.attack.backup.identity
+        key = digest(shard.digest, source_right, self.source.key, attack, backup, threat, self.seed)
         return entry_name("generate", key)
 
 
@@ -86,7 +87,14 @@ def cells_for(
     attack.plugin.target_class(setting.model.classifier.class_names, setting.model.classes)
     for through in (False, True) if adaptive and setting.defended and not setting.source else (False,):
         cell = Cell(heading, attack, seed, through, setting)
-        needs = attack.plugin.needs | ({"critical_points"} if cell.shows_overlap else set())
-        lacking = ", ".join(sorted(needs - cell.source.classifier.stand_in().capabilities))
-        skipped = f"{attack.label} needs {lacking}, which {(heading.source or heading.model).label} lacks"
-        yield replace(cell, skipped=skipped) if lacking else cell
+        yield replace(cell, skipped=_obstacle(cell, setting))
+
+
+def _obstacle(cell: Cell, setting: Setting) -> str | None:
+    attack, source, mode = cell.attack, cell.heading.source or cell.heading.model, cell.attack.threat.mode
+    for part, subject in (cell.heading.model, setting.model), (source, cell.source):
+        if mode in subject.refused_modes:
+            return f"{attack.label} cannot {mode} points: {part.label} {subject.refused_modes[mode]}"
+    needs = attack.plugin.needs | ({"critical_points"} if cell.shows_overlap else set())
+    lacking = ", ".join(sorted(needs - cell.source.classifier.stand_in().capabilities))
+    return f"{attack.label} needs {lacking}, which {source.label} lacks" if lacking else None

@@ -1,7 +1,9 @@
 """Runs an attack on one batch: in the unit frame for the attack, in the user's for the model."""
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 import torch
@@ -9,62 +11,24 @@ from torch import Tensor
 
 from pcrobust.clouds import Clouds
 from pcrobust.errors import EvaluationError
-from pcrobust.geometry.frame import centre_and_radius, from_unit_ball, to_unit_ball
+from pcrobust.geometry.frame import from_unit_ball
 from pcrobust.hashing import derive_seed
-from pcrobust.nn.classifier import Classifier
-from pcrobust.nn.layers import Pool
 from pcrobust.nn.losses import margin
+from pcrobust.nn.straight_through import repairs
 from pcrobust.plugins.contracts import Attack
 from pcrobust.randomness import CloudRandom, seeded
 from pcrobust.running.subjects import Subject
+from pcrobust.running.unit_frame import InUnitFrame
 from pcrobust.samples import Samples
 from pcrobust.threat import Threat
 
-# An attack that saw single draws of a random model would follow its noise.
-DRAWS = 4
+Gradients = Literal["usable", "straight_through", "none"]
 
 
-class InUnitFrame(Classifier):
-    """`model`, taking the clouds of `batch` in their unit frames. A random one gives a mean over draws.
-
-    `on_call` hears of each call's size, as a share of the batch's points.
-    """
-
-    def __init__(self, model: Classifier, random: bool, batch: Samples, device: torch.device) -> None:
-        super().__init__()
-        self.on_call: Callable[[float], None] = lambda share: None
-        self._points = sum(map(len, batch.points))
-        self.model, self.class_names, self.random = model, model.class_names, random
-        self.inlier_group = model.inlier_group
-        self._position = {name: index for index, name in enumerate(batch.ids)}
-        frames = np.array([np.append(*centre_and_radius(cloud)) for cloud in batch.points])
-        self._frames = torch.tensor(frames, dtype=torch.float32, device=device)[:, None]
-
-    def forward(self, clouds: Clouds | Tensor) -> Tensor:
-        if not isinstance(clouds, Clouds):
-            raise EvaluationError("an attack must pass Clouds to the model: use model(clouds.with_xyz(xyz))")
-        return self.logits(clouds)
-
-    def logits(self, clouds: Clouds) -> Tensor:
-        clouds = self._in_user_frame(clouds)
-        if self.random:
-            return torch.stack([self.model(clouds) for _ in range(DRAWS)]).mean(0)
-        return self.model(clouds)
-
-    @property
-    def capabilities(self) -> frozenset[str]:
-        return self.model.capabilities - ({"pooled_logits"} if self.random else set())
-
-    def critical_points(self, clouds: Clouds) -> Tensor:
-        return self.model.critical_points(self._in_user_frame(clouds))
-
-    def pooled_logits(self, clouds: Clouds, pool: Pool) -> Tensor:
-        return self.model.pooled_logits(self._in_user_frame(clouds), pool)
-
-    def _in_user_frame(self, clouds: Clouds) -> Clouds:
-        self.on_call(min(1, len(clouds) * clouds.xyz.shape[1] / self._points))
-        centre, radius = self._frames[[self._position[name] for name in clouds.ids]].split([3, 1], -1)
-        return clouds.with_xyz(centre + radius * clouds.xyz)
+@dataclass(frozen=True)
+class Generated:
+    clouds: list[np.ndarray]  # one per clean cloud, in its frame
+    gradients: Gradients
 
 
 def generate(
@@ -75,24 +39,26 @@ def generate(
     seed: int,
     device: torch.device,
     advance: Callable[[float], None],
-) -> list[np.ndarray]:
-    """One adversarial cloud per cloud of `batch`, in its frame. `advance` hears of the clouds done."""
+) -> Generated:
+    """`advance` hears of the clouds done. An attack that lacks the gradients it needs does not run."""
     attack_seed = derive_seed("attack", seed, list(batch.ids))
     with seeded(attack_seed, device), torch.inference_mode(False), torch.enable_grad():
         model = InUnitFrame(source.classifier.stand_in(), source.random, batch, device)
-        clouds = Clouds.from_arrays([to_unit_ball(cloud) for cloud in batch.points], batch.ids, device)
-        labels = torch.tensor(batch.labels, device=device)
-        if attack.needs_gradients:
-            _check_gradients(model, clouds, labels)
+        clouds, labels = model.clean, torch.tensor(batch.labels, device=device)
+        gradients: Gradients = "usable"
+        if attack.needs_gradients and not _has_gradients(model, labels):
+            gradients = "straight_through"
+            if not _repair(model, labels, Clouds.from_arrays(batch.points, batch.ids, device)):
+                advance(len(batch))
+                return Generated(list(batch.points), "none")
         with _reporting(model, attack.model_calls or 1, len(batch), advance):
             output = attack.run(model, clouds, labels, threat, CloudRandom(seed, batch.ids, device))
     if not isinstance(output, Clouds):
         raise EvaluationError(f"the attack returned a {type(output).__name__}; return clouds.with_xyz(xyz)")
     if output.ids != clouds.ids or output.points.shape[-1] != clouds.points.shape[-1]:
         raise EvaluationError("the attack must return the clouds that it got, in order, with their channels")
-    return [
-        from_unit_ball(after, before) for after, before in zip(output.to_arrays(), batch.points, strict=True)
-    ]
+    pairs = zip(output.to_arrays(), batch.points, strict=True)
+    return Generated([from_unit_ball(after, before) for after, before in pairs], gradients)
 
 
 @contextmanager
@@ -113,17 +79,24 @@ def _reporting(
     advance(left * work / calls)
 
 
-def _check_gradients(model: Classifier, clouds: Clouds, labels: Tensor) -> None:
-    """Without gradients the attack would fail, and a weak model would look robust."""
-    xyz = clouds.xyz.clone().requires_grad_()
-    margins = margin(model(clouds.with_xyz(xyz)), labels)
-    gradient = torch.zeros_like(xyz)
-    if margins.requires_grad:
+def _has_gradients(model: InUnitFrame, labels: Tensor) -> bool:
+    """Whether every cloud's is finite and not zero."""
+    xyz = model.clean.xyz.clone().requires_grad_()
+    try:
+        margins = margin(model(model.clean.with_xyz(xyz)), labels)
         (gradient,) = torch.autograd.grad(margins.sum(), xyz, materialize_grads=True)
-    useless = (gradient == 0).flatten(1).all(1) | ~gradient.isfinite().flatten(1).all(1)
-    if useless.any():
-        raise EvaluationError(
-            f"the model's gradient for cloud {clouds.ids[useless.int().argmax()]} is zero or not finite, so "
-            "a gradient attack says nothing about it; does it round or detach its input, or use no_grad? "
-            "The attack random_search needs no gradient"
-        )
+    except torch.OutOfMemoryError:
+        raise
+    except (RuntimeError, ValueError):  # there is no graph, or the model refuses a tensor that has one
+        return False
+    return bool(gradient.flatten(1).any(1).all() and gradient.isfinite().all())
+
+
+def _repair(model: InUnitFrame, labels: Tensor, user_clouds: Clouds) -> bool:
+    """Put a form of its model that has gradients into `model`, if one can be found."""
+    with suppress(LookupError):  # a module's hooks did not run in pairs
+        for candidate in repairs(model.model, user_clouds):
+            model.model = candidate
+            if _has_gradients(model, labels):
+                return True
+    return False

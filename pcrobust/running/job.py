@@ -3,7 +3,9 @@
 import traceback
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from filelock import FileLock, Timeout
 
@@ -13,9 +15,10 @@ from pcrobust.errors import InputError, PcrobustError
 from pcrobust.plugins.registry import Registry
 from pcrobust.reports.files import write_reports
 from pcrobust.running.cells import Cell
+from pcrobust.running.gate import Gate
 from pcrobust.running.plan import Plan, Planner
 from pcrobust.running.results import RESULTS_NAME, Results, earlier_results, load_results, save_results
-from pcrobust.running.rows import check_requirements, finished_row, unfinished_row
+from pcrobust.running.rows import finished_row, unfinished_row
 from pcrobust.running.runner import Runner
 from pcrobust.running.store import Store
 from pcrobust.running.subjects import Subjects
@@ -34,15 +37,18 @@ class SuiteJob:
         data_root: Path | str | None = None,
         device: str | None = None,
         plugins: Iterable[object] = (),
+        models: Sequence[Any] = (),
+        datasets: Sequence[Any] = (),
     ) -> None:
         if limit is not None and limit < 1:
             raise InputError(f"the limit must be at least 1, not {limit}")
         path = find_suite(suite)
-        whole = load_suite(path, Registry(plugins))
+        whole = load_suite(path, Registry(plugins), models, datasets)
         self._suite, self._limit, self._data_root = whole.only(only), limit, choose_data_root(data_root)
         self._untouched = [e.name for e in whole.experiments if only and e.name not in only]
         self.device = choose_device(device)
         self.out = Path(out or Path("results", path.stem))
+        self._gate = Gate({e.name: e.require for e in self._suite.experiments}, self.out)
         self.store = Store(self.out)
         earlier_results(self.out)  # a file that cannot be kept must stop the run now, not at its end
 
@@ -52,7 +58,9 @@ class SuiteJob:
         with Subjects(self.device) as subjects:
             self._supplies = Supplies(self._suite, self._data_root, install, self.device)
             self._planner = Planner(self._suite, subjects, self._supplies, self._limit)
-            yield self._planner.plan()
+            plan = self._planner.plan()
+            self._gate.check_plan(plan)
+            yield plan
 
     def trained(self, plan: Plan, run: Callable[[TrainingJob], object] = TrainingJob.run) -> Plan:
         """The plan once the networks that it waits for have been trained by `run`."""
@@ -63,22 +71,22 @@ class SuiteJob:
         return plan
 
     def run(self, plan: Plan, advance: Callable[[Cell, float], None] | None = None) -> Results:
+        self._gate.check_plan(plan)  # again, for the models that had to be trained
         runner = Runner(self.store, self.device, advance)
-        rows, outcomes = [], {}
+        rows = []
         with self._locked():
             for cell in plan.cells:
                 if cell.skipped:
                     rows.append(unfinished_row(cell, "skipped", cell.skipped))
                     continue
                 try:
-                    outcomes[cell.id] = runner.run(cell)
-                    rows.append(finished_row(cell, outcomes[cell.id]))
-                except Exception as error:  # one broken plugin must not stop the other cells
+                    rows.append(finished_row(cell, runner.run(cell)))
+                except (Exception, SystemExit) as error:  # one broken plugin must not stop the other cells
                     rows.append(unfinished_row(cell, "failed", _explain(error)))
-            results = Results(self.out / RESULTS_NAME, rows, list(check_requirements(plan, outcomes)))
-            results = save_results(results, self._untouched)
-            if results.path.name == RESULTS_NAME:
-                write_reports(load_results(results.path), self.out)
+            results = Results(self.out / RESULTS_NAME, rows, [])
+            checks = list(self._gate.checks(results))
+            results = save_results(replace(results, requirements=checks), self._untouched)
+            write_reports(load_results(results.path), self.out)
             return results
 
     @contextmanager
@@ -99,7 +107,7 @@ class SuiteJob:
             lock.release()
 
 
-def _explain(error: Exception) -> str:
+def _explain(error: BaseException) -> str:
     if isinstance(error, PcrobustError):
         return str(error)
     frame = traceback.extract_tb(error.__traceback__)[-1]

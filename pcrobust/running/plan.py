@@ -7,7 +7,6 @@ from itertools import product
 
 from pcrobust.errors import InputError
 from pcrobust.hashing import digest
-from pcrobust.judging.requirements import Requirements
 from pcrobust.plugins.contracts import Dataset, Defense, Model
 from pcrobust.running.cells import Cell, Heading, Part, cells_for
 from pcrobust.running.store import Store
@@ -20,7 +19,6 @@ from pcrobust.training.job import TrainingJob
 @dataclass(frozen=True)
 class Plan:
     cells: Sequence[Cell]
-    requirements: dict[str, Requirements]  # by experiment
 
     @property
     def trainings(self) -> list[TrainingJob]:
@@ -32,21 +30,21 @@ class Plan:
         counted: set[str] = set()
         counts = []
         for cell in self.cells:
-            if cell.awaits:
-                name = digest(cell.awaits.card, cell.attack.plugin.identity, cell.attack.threat.model_dump())
-                clouds = len(cell.awaits.test)
-                counts.append(
-                    0 if name in counted else min(clouds, cell.heading.dataset.params["limit"] or clouds)
-                )
-                counted.add(name)
-                continue
-            shards = cell.setting.shards if cell.setting and not cell.skipped else ()
-            sizes = {cell.generated_name(shard): len(shard) for shard in shards}
+            sizes = _work(cell)
             counts.append(
                 sum(size for name, size in sizes.items() if name not in counted and not store.has(name))
             )
             counted |= sizes.keys()
         return counts
+
+
+def _work(cell: Cell) -> dict[str, int]:
+    """The clouds to attack, by the name of their entry or, if the model is not trained yet, by a stand-in."""
+    if cell.awaits:
+        name = digest(cell.awaits.card, cell.attack.plugin.identity, cell.attack.threat.model_dump())
+        return {name: len(cell.awaits.test.ids[: cell.heading.dataset.params["limit"]])}
+    shards = cell.setting.shards if cell.setting and not cell.skipped else ()
+    return {cell.generated_name(shard): len(shard) for shard in shards}
 
 
 class Planner:
@@ -63,7 +61,7 @@ class Planner:
         name, count = Counter(cell.id for cell in cells).most_common(1)[0]
         if count > 1:
             raise InputError(f"{count} cells have the id {name}; change a label")
-        return Plan(cells, {experiment.name: experiment.require for experiment in experiments})
+        return Plan(cells)
 
     def _cells(self, experiment: Experiment) -> Iterator[Cell]:
         seed = self._suite.seed
@@ -105,7 +103,7 @@ class Planner:
 
 
 def _check_requirements(experiment: Experiment, setting: Setting) -> None:
-    if not (experiment.require.robust_accuracy or experiment.require.median_points):
+    if not experiment.require.needs_attacks:
         return
     if setting.defended and not experiment.adaptive:
         raise InputError(

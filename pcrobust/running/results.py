@@ -1,8 +1,9 @@
 """results.json: writing it without losing earlier results, and reading it back."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -13,7 +14,8 @@ from pcrobust.errors import InputError, unknown
 from pcrobust.files import read_text, replacing
 from pcrobust.hashing import digest
 from pcrobust.judging.referee import Records, joined, worst_case
-from pcrobust.judging.summary import summarise
+from pcrobust.judging.summary import EMPTY_ROW
+from pcrobust.running.groups import Group, Row, grouped, worst_case_row
 from pcrobust.running.store import Entry, read_entry
 
 RESULTS_FORMAT = 1
@@ -37,48 +39,72 @@ class Results:
         """The row's per-cloud records: one array per column."""
         return joined([entry.arrays for entry in self._entries(row_id, "record_files")])
 
-    def worst_cases(self) -> list[dict[str, Any]]:
-        """A row for each bounded threat that several attacks share: each cloud counts at its worst."""
-        groups: dict[tuple[str, ...], list[dict[str, Any]]] = {}
-        for row in self.rows:
-            labels, threat = row["labels"], row["threat"]
-            if not row["transfer"] and (threat["points"] or threat["radius"]):
-                defense = labels["defense"].removesuffix(", adaptive").removesuffix(", oblivious")
-                subject = row["experiment"], labels["dataset"], labels["model"], defense, labels["threat"]
-                groups.setdefault(subject, []).append(row)
-        return [
-            self._worst_case(rows, defense=subject[3])
-            for subject, rows in groups.items()
-            if len(rows) > 1 and all(row["status"] == "ok" for row in rows)
-        ]
+    @cached_property
+    def groups(self) -> dict[Group, list[Row]]:
+        return grouped(self.rows)
 
-    def _worst_case(self, rows: Sequence[dict[str, Any]], defense: str) -> dict[str, Any]:
-        if not any(row["adaptive"] for row in rows):
-            defense = rows[0]["labels"]["defense"]  # still oblivious
-        return {
-            **{
-                key: rows[0][key] for key in ("experiment", "dataset", "model", "defense", "threat", "status")
-            },
-            "labels": rows[0]["labels"] | {"attack": "worst case", "defense": defense},
-            "rows": [row["id"] for row in rows],
-            "published": None,
-            **summarise(worst_case([self.records(row["id"]) for row in rows])),
-        }
+    def worst_records(self, group: Group) -> Records | None:
+        """Each cloud at its worst over the group's rows. None unless all of them ran."""
+        rows = self.groups[group]
+        complete = all(row["status"] == "ok" for row in rows)
+        return worst_case([self.records(row["id"]) for row in rows]) if complete else None
+
+    def worst_cases(self) -> list[Row]:
+        """A row for each bounded threat that several attacks share: each cloud counts at its worst."""
+        return self._worst_cases
+
+    @cached_property
+    def _worst_cases(self) -> list[Row]:
+        return [
+            worst_case_row(group, rows, [self.records(row["id"]) for row in rows])
+            for group, rows in self.groups.items()
+            if len(rows) > 1
+            and (rows[0]["threat"]["points"] or rows[0]["threat"]["radius"])
+            and all(row["status"] == "ok" for row in rows)
+        ]
 
     def adversarial(self, row_id: str) -> dict[str, np.ndarray]:
         """The row's adversarial clouds, by cloud id."""
+        return self._clouds(row_id, "cloud_files")
+
+    def clean(self, row_id: str) -> dict[str, np.ndarray]:
+        """The clouds that the row started from, by id."""
+        return self._clouds(row_id, "clean_files")
+
+    def pairs(self, row_id: str, cloud_ids: Collection[str]) -> Iterator[tuple[str, np.ndarray, np.ndarray]]:
+        """The id, the clean and the adversarial form of each of these clouds, a shard at a time."""
+        row, changed = self._finished(row_id), dict[str, np.ndarray]()
+        generated = self._entries(row_id, "cloud_files")
+        for records, clean_file in zip(
+            self._entries(row_id, "record_files"), row["clean_files"], strict=False
+        ):
+            if wanted := [name for name in records.arrays["id"] if name in cloud_ids]:
+                while not changed.keys() >= set(wanted):
+                    changed = {
+                        name: cloud
+                        for name, cloud in (changed | next(generated).clouds()).items()
+                        if name in cloud_ids
+                    }
+                clean = self._read(clean_file).clouds()
+                yield from ((name, clean[name], changed.pop(name)) for name in wanted)
+
+    def _clouds(self, row_id: str, files: str) -> dict[str, np.ndarray]:
         return {
-            name: cloud
-            for entry in self._entries(row_id, "cloud_files")
-            for name, cloud in entry.clouds().items()
+            name: cloud for entry in self._entries(row_id, files) for name, cloud in entry.clouds().items()
         }
 
-    def _entries(self, row_id: str, files: str) -> list[Entry]:
+    def _entries(self, row_id: str, files: str) -> Iterator[Entry]:
+        return map(self._read, self._finished(row_id)[files])
+
+    def _finished(self, row_id: str) -> Row:
         rows = {row["id"]: row for row in self.rows if row["status"] == "ok"}
         if row_id not in rows:
             raise InputError(unknown("finished row", row_id, rows))
+        return rows[row_id]
+
+    def _read(self, name: str) -> Entry:
         try:
-            return [read_entry(self.path.parent / name) for name in rows[row_id][files]]
+            return read_entry(self.path.parent / name)
         except OSError as error:
             raise InputError(f"a stored file is missing or damaged; run the suite again: {error}") from None
 
@@ -92,7 +118,12 @@ def load_results(path: Path | str) -> Results:
             raise InputError(f"{file} has results format {stored['format']}; upgrade pcrobust to read it")
         if not all({"id", "experiment", "status", "labels"} <= row.keys() for row in stored["rows"]):
             raise KeyError("rows")
-        return Results(file, stored["rows"], stored["requirements"])
+        # Format 1 may gain fields.
+        rows = [
+            row | {name: value for name, value in EMPTY_ROW.items() if name not in row}
+            for row in stored["rows"]
+        ]
+        return Results(file, rows, stored["requirements"])
     except (json.JSONDecodeError, KeyError, TypeError, AttributeError):
         raise InputError(f"{file} is damaged, or was not written by pcrobust") from None
 

@@ -1,14 +1,11 @@
-"""The rows and requirement checks of results.json."""
+"""The rows of results.json."""
 
-from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections import Counter
 from typing import Any
 
-from pcrobust.judging.referee import worst_case
-from pcrobust.judging.requirements import check_requirement
-from pcrobust.judging.summary import NO_FIGURES, summarise
+from pcrobust.judging.notes import notes_on
+from pcrobust.judging.summary import EMPTY_ROW, robust_curve, summarise
 from pcrobust.running.cells import Cell
-from pcrobust.running.plan import Plan
 from pcrobust.running.runner import Outcome
 
 Row = dict[str, Any]
@@ -20,23 +17,40 @@ def finished_row(cell: Cell, outcome: Outcome) -> Row:
     runtimes = {tuple(note["runtime"].items()): note["runtime"] for note in notes}
     model = cell.setting.model
     target = cell.attack.plugin.target_class(model.classifier.class_names, model.classes)
-    return _heading(cell) | {
+    figures = summarise(
+        outcome.records,
+        outcome.undefended,
+        outcome.source_right,
+        target,
+        outcome.overlap,
+        cell.attack.threat.points,
+    )
+    names = cell.setting.shards[0].class_names or model.classifier.class_names
+    findings = Counter(random=int(cell.setting.judge.random), probabilities=int(model.probabilities))
+    for note in notes:
+        findings.update(note["findings"])
+    return heading_row(cell) | {
         "status": "ok",
         "reason": None,
-        **summarise(outcome.records, outcome.undefended, outcome.source_right, target, outcome.overlap),
+        **figures,
+        "robust_curve": robust_curve(outcome.records),
+        "notes": notes_on(findings, figures),
+        "no_gradients": bool(findings["gradients_none"]),
+        "class_names": names and list(names),
         "random_model": cell.setting.judge.random,
         "attack_seconds": sum(note["seconds"] for note in notes),
         "runtimes": list(runtimes.values()),
         "record_files": outcome.record_files,
+        "clean_files": outcome.clean_files,
         "cloud_files": list(outcome.cloud_files),
     }
 
 
 def unfinished_row(cell: Cell, status: str, reason: str) -> Row:
-    return _heading(cell) | {"status": status, "reason": reason, **NO_FIGURES}
+    return heading_row(cell) | {"status": status, "reason": reason, **EMPTY_ROW}
 
 
-def _heading(cell: Cell) -> Row:
+def heading_row(cell: Cell) -> Row:
     head, attack, threat = cell.heading, cell.attack.plugin, cell.attack.threat
     return {
         "id": cell.id,
@@ -49,6 +63,7 @@ def _heading(cell: Cell) -> Row:
         "labels": cell.labels,
         "params": attack.params,
         "attack_version": attack.version,
+        "gradient_free": not attack.needs_gradients,
         "dataset_params": head.dataset.params,
         "model_params": head.model.params,
         "source_model_params": (head.source or head.model).params,
@@ -61,28 +76,3 @@ def _heading(cell: Cell) -> Row:
         "show": head.presentation.show,
         "published": None if cell.adaptive else head.presentation.published.get(cell.label_parts),
     }
-
-
-def check_requirements(plan: Plan, outcomes: Mapping[str, Outcome]) -> Iterator[Row]:
-    """Each requirement, on the worst case per cloud over the attacks that share a threat."""
-    groups: dict[tuple[str, str], list[Cell]] = defaultdict(list)
-    for cell in plan.cells:
-        head = cell.heading
-        if head.source:  # an attack made for another model cannot show robustness
-            continue
-        subject = "/".join(
-            [head.dataset.label, head.model.label, head.defense.label, cell.attack.threat.label]
-        )
-        groups[head.experiment, subject].append(cell)
-    for (experiment, subject), cells in groups.items():
-        complete = all(cell.id in outcomes for cell in cells)
-        records = worst_case([outcomes[cell.id].records for cell in cells]) if complete else None
-        for figure, bounds in plan.requirements[experiment].stated():
-            passed, reason = check_requirement(figure, bounds, records)
-            yield {
-                "experiment": experiment,
-                "subject": subject,
-                "requirement": f"{figure} {bounds.label}",
-                "passed": passed,
-                "reason": reason,
-            }

@@ -1,6 +1,5 @@
 """The two stored stages, generate and judge, shard by shard."""
 
-import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -8,15 +7,13 @@ from typing import Any
 import numpy as np
 import torch
 
-from pcrobust.batching import batches
 from pcrobust.clouds import Clouds
-from pcrobust.devices import describe_device
 from pcrobust.hashing import digest, digest_arrays
 from pcrobust.judging.overlap import critical_overlap
-from pcrobust.judging.predictions import predict
+from pcrobust.judging.predictions import certify, predict
 from pcrobust.judging.referee import REFEREE_VERSION, Records, joined, measure_changes, verdicts
+from pcrobust.running.attacking import ShardAttack
 from pcrobust.running.cells import Cell
-from pcrobust.running.generate import generate
 from pcrobust.running.store import Entry, Store, entry_name
 from pcrobust.running.subjects import Subject
 from pcrobust.samples import Samples
@@ -31,6 +28,7 @@ class Outcome:
     source_right: np.ndarray | None = None  # in a transfer: where the attacked model was right
     overlap: np.ndarray | None = None  # one row of `OVERLAPS` per cloud
     record_files: list[str] = field(default_factory=list)
+    clean_files: list[str] = field(default_factory=list)
     cloud_files: dict[str, dict[str, Any]] = field(default_factory=dict)  # with their notes
 
 
@@ -52,6 +50,7 @@ class Runner:
             name, records = self._judged(cell, shard, adversarial)
             parts.append(records)
             outcome.record_files.append(name)
+            outcome.clean_files.append(self._stored_clean(shard))
             outcome.cloud_files |= {name: entry.notes for name, entry in generated.items()}
         outcome.records = joined(parts)
         if cell.setting.defended and not cell.adaptive:
@@ -71,6 +70,12 @@ class Runner:
             for shard in cell.setting.shards
             for cloud in _adversarial(shard, self._generated(cell, shard))
         ]
+
+    def _stored_clean(self, shard: Samples) -> str:
+        """So that reports and exports need no dataset."""
+        name = entry_name("clean", shard.digest)
+        self._store.fetch(name, lambda: Entry.of_clouds(dict(zip(shard.ids, shard.points, strict=True)), {}))
+        return name
 
     def _overlaps(self, cell: Cell) -> Iterator[list[float]]:
         assert cell.setting
@@ -105,25 +110,9 @@ class Runner:
         return entries
 
     def _attack(self, cell: Cell, clouds: Samples, progress_per_cloud: float) -> Entry:
-        attack, threat, source = cell.attack.plugin, cell.attack.threat, cell.source
-        started, most_points = time.perf_counter(), source.classifier.batch_points(self._device)
-        outputs: dict[str, np.ndarray] = {}
-
-        def advance(done: float) -> None:
-            self._advance(cell, done * progress_per_cloud)
-
-        for indices in batches(clouds.points, most_points):
-            batch = clouds.select(indices)
-            adversarial = generate(attack, threat, source, batch, cell.seed, self._device, advance)
-            measure_changes(batch, adversarial, threat, attack.keeps_limits)  # invalid output is never stored
-            outputs |= zip(batch.ids, adversarial, strict=True)
-        runtime = {
-            "device": describe_device(self._device),
-            "threads": torch.get_num_threads(),
-            "batch_points": most_points,
-            "torch": str(torch.__version__),
-        }
-        return Entry.of_clouds(outputs, {"runtime": runtime, "seconds": time.perf_counter() - started})
+        return ShardAttack(cell, self._device).run(
+            clouds, lambda done: self._advance(cell, done * progress_per_cloud)
+        )
 
     def _judged(self, cell: Cell, shard: Samples, adversarial: list[np.ndarray]) -> tuple[str, Records]:
         assert cell.setting
@@ -132,9 +121,10 @@ class Runner:
         def compute() -> Entry:
             changes = measure_changes(shard, adversarial, threat, keeps_limits)
             prediction = self._predict(judge, replace(shard, points=adversarial), cell.seed)
-            return Entry(
-                verdicts(shard, self._clean_predictions(judge, shard, cell.seed), prediction, changes)
-            )
+            if "certified_points" in judge.classifier.capabilities and not judge.random:
+                changes["certified_points"] = certify(judge.classifier, shard, threat.mode, self._device)
+            clean_prediction = self._clean_predictions(judge, shard, cell.seed)
+            return Entry(verdicts(shard, clean_prediction, prediction, changes))
 
         output = digest_arrays(adversarial)
         key = digest(REFEREE_VERSION, shard.digest, output, judge.key, threat.model_dump(), cell.seed)

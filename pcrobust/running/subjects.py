@@ -9,13 +9,15 @@ import torch
 
 from pcrobust.clouds import Clouds
 from pcrobust.errors import InputError
-from pcrobust.hashing import digest, digest_tensors
+from pcrobust.hashing import digest, digest_sources, digest_tensors
 from pcrobust.judging.predictions import VOTES, checked_logits, is_random
 from pcrobust.nn.classifier import Classifier
-from pcrobust.nn.wrap import borrowed, wrap
+from pcrobust.nn.probes import refused_modes
+from pcrobust.nn.wrap import Wrapped, are_probabilities, borrowed, wrap
 from pcrobust.plugins.contracts import Defense
 from pcrobust.randomness import seeded
 from pcrobust.samples import Samples
+from pcrobust.threat import Mode
 
 # The most work that an interruption can lose, and the largest batch.
 _SHARD_CLOUDS = {"cpu": 32, "cuda": 512}
@@ -29,13 +31,21 @@ class Subject:
     key: str
     classes: int
     random: bool
+    probabilities: bool
+    refused_modes: dict[Mode, str]  # with the reasons
 
     @classmethod
     def tried(cls, classifier: Classifier, identity: str, probe: Clouds) -> Self:
         with torch.no_grad(), seeded(0, probe.xyz.device):
             classes = checked_logits(classifier, probe).shape[1]
-        key = digest(identity, digest_tensors(classifier.state_dict()))
-        return cls(classifier, key, classes, is_random(classifier, probe))
+            probabilities = bool(are_probabilities(classifier.scores(probe)).all())
+        own_classes = {
+            type(part) for part in classifier.modules() if not type(part).__module__.startswith("torch.")
+        }
+        code = classifier.code_digest, digest_sources(own_classes)
+        key = digest(identity, code, digest_tensors(classifier.state_dict()))
+        refused = refused_modes(classifier, probe) if isinstance(classifier, Wrapped) else {}
+        return cls(classifier, key, classes, is_random(classifier, probe), probabilities, refused)
 
     @property
     def votes(self) -> int:

@@ -38,7 +38,7 @@ class Supplies:
 
     def check(self, model: Model) -> None:
         """Load a model that is the same for every dataset."""
-        if not isinstance(model, Network) or model.weights:
+        if not isinstance(model, Network) or (model.weights and not model.training):
             self._load(model)
 
     def samples(self, dataset: Dataset) -> Samples:
@@ -84,7 +84,7 @@ class Supplies:
         if ready:
             return self._load(model)
         assert isinstance(model, Network)
-        recipe = model.short_recipe.changed(**self._suite.training)
+        recipe = model.recipe(**self._suite.training)
         whole = dataset.model_copy(update={"limit": None})
         try:
             with blamed_on(f"{model.name} has no weights for {dataset.name}, and cannot be trained"):
@@ -92,7 +92,7 @@ class Supplies:
         except DatasetNotInstalled as absence:
             return Unavailable(f"{model.name} has to be trained, on the train split: {absence}")
         if job.finished:
-            return self._load(model.model_copy(update={"weights": job.out}))
+            return self._load(model.model_copy(update={"weights": job.out, "training": None}))
         return Unavailable(f"{model.name} is not trained on {dataset.name} yet", job)
 
     def _load(self, model: Model) -> Classifier:
@@ -113,6 +113,6 @@ def blamed_on(culprit: str) -> Iterator[None]:
         yield
     except DatasetNotInstalled:
         raise
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         reason = error if isinstance(error, PcrobustError) else f"{type(error).__name__}: {error}"
         raise InputError(f"{culprit}: {reason}") from error

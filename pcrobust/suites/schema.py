@@ -1,6 +1,7 @@
 """The shape of a suite file. Plugin entries are checked later, against the plugins' own fields."""
 
 from collections import Counter
+from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, ConfigDict, Field, field_validator, model_validator
@@ -15,7 +16,8 @@ from pcrobust.training.recipe import Recipe
 _ONE_IS_A_LIST = BeforeValidator(lambda x: [x] if isinstance(x, str | dict) else x)
 Entries = Annotated[list[Any], Field(min_length=1), _ONE_IS_A_LIST]
 
-Show = Literal["attacks", "defenses", "success_curve", "critical_overlap"]
+Show = Literal["attacks", "defenses", "success_curve", "robust_curve", "critical_overlap"]
+PLOTS = ("success_curve", "robust_curve", "critical_overlap")
 
 
 class ExperimentEntry(Settings):
@@ -43,13 +45,14 @@ class ExperimentEntry(Settings):
 
     @model_validator(mode="after")
     def _plots_have_one_model(self) -> Self:
-        if self.transfer_to and self.show in ("success_curve", "critical_overlap"):
+        if self.transfer_to and self.show in PLOTS:
             raise ValueError(f"show: {self.show} cannot be combined with transfer_to")
         return self
 
 
 class SuiteFile(Settings):
     seed: int = 0
+    plugins: Annotated[list[Path], _ONE_IS_A_LIST] = []
     training: Recipe = Recipe()
     experiments: list[ExperimentEntry] = Field(min_length=1)
 

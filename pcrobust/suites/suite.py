@@ -9,8 +9,8 @@ from typing import Any, Generic, Self, TypeVar
 
 from pcrobust.errors import InputError, unknown
 from pcrobust.files import read_text
-from pcrobust.judging.requirements import Requirements
-from pcrobust.plugins.contracts import Attack, Dataset, Defense, Model, Plugin
+from pcrobust.judging.requirements import NEEDS_A_LIMIT, Requirements
+from pcrobust.plugins.contracts import Attack, Dataset, Defense, Model, Plugin, TargetableAttack
 from pcrobust.plugins.registry import Registry
 from pcrobust.suites.published import CellLabels, match_published
 from pcrobust.suites.reader import MAX_CHARACTERS, parse_yaml
@@ -18,6 +18,9 @@ from pcrobust.suites.schema import ExperimentEntry, Show, SuiteFile
 from pcrobust.threat import Threat
 
 P = TypeVar("P", bound=Plugin)
+
+_UNLABELLED = ("name", "limit", "version", "class_names")
+BACKUP = {"name": "random_search", "queries": 1000, "patience": 200}
 
 # A wheel holds the suites inside the package; a checkout holds them beside it.
 _SHIPPED = (Path(__file__).parent / "shipped", Path(__file__).parents[2] / "suites")
@@ -34,6 +37,7 @@ class Choice(Generic[P]):
 @dataclass(frozen=True)
 class AttackChoice(Choice[Attack]):
     threat: Threat
+    backup: Attack | None = None  # takes over where gradients fail
 
 
 @dataclass(frozen=True)
@@ -93,14 +97,19 @@ def find_suite(name: Path | str) -> Path:
     raise InputError(f"there is no suite file {name}; the built-in suites are {', '.join(shipped)}")
 
 
-def load_suite(path: Path, registry: Registry) -> Suite:
+def load_suite(
+    path: Path, registry: Registry, models: Sequence[Any] = (), datasets: Sequence[Any] = ()
+) -> Suite:
+    """`models` and `datasets` replace those of every experiment. Their paths start at the current folder."""
     if path.stat().st_size > 4 * MAX_CHARACTERS:
         raise InputError(f"{path} is too large for a suite: the limit is {MAX_CHARACTERS:,} characters")
-    written = SuiteFile.parse(parse_yaml(read_text(path), path), str(path))
+    written = SuiteFile.parse(parse_yaml(read_text(path), path), str(path), path.parent)
+    for file in written.plugins:
+        registry.add(path.parent / file.expanduser())
     experiments = []
     for entry in written.experiments:
         try:
-            experiments.append(_resolve(entry, registry, path.parent))
+            experiments.append(_resolve(entry, registry, path.parent, models, datasets))
         except InputError as error:
             raise InputError(f"{path}: experiment {entry.name}: {error}") from None
     return Suite(written.seed, experiments, written.training.model_dump(exclude_unset=True))
@@ -116,13 +125,17 @@ def choose_attack(entry: Any, shared: Threat, registry: Registry, folder: Path |
     own = (
         {key: entry[key] for key in Threat.model_fields if key in entry} if isinstance(entry, Mapping) else {}
     )
-    attack = registry.configure(Attack, _without(entry, {"label", *own}), folder)
+    attack = registry.configure(Attack, _without(entry, {"label", "version", *own}), folder)
+    if isinstance(entry, Mapping) and entry.get("version", attack.version) != attack.version:
+        raise InputError(f"attack {attack.name} is at version {attack.version}, not {entry['version']!r:.20}")
     threat = Threat.parse(shared.model_dump() | own, f"attack {attack.name}")
     if threat.unbounded:
         threat = threat.model_copy(update=attack.default_threat.model_dump(include={"points", "radius"}))
     if threat.mode not in attack.modes:
         raise InputError(f"attack {attack.name} has no {threat.mode} mode; it has {', '.join(attack.modes)}")
-    return AttackChoice(attack, _label(attack, entry), threat)
+    aimed = BACKUP | {"target": attack.target if isinstance(attack, TargetableAttack) else None}
+    backup = registry.configure(Attack, aimed) if attack.needs_gradients else None
+    return AttackChoice(attack, _label(attack, entry), threat, backup)
 
 
 def _without(entry: Any, keys: set[str]) -> Any:
@@ -141,13 +154,21 @@ def _label(plugin: Plugin, entry: Any) -> str:
         return str(written["label"])
     if isinstance(entry, Plugin):
         written = plugin.model_dump(mode="json", exclude_unset=True)
-    settings = ", ".join(f"{key}={written[key]}" for key in sorted(written) if key not in ("name", "limit"))
+    settings = ", ".join(f"{key}={written[key]}" for key in sorted(written) if key not in _UNLABELLED)
     return f"{plugin.name}({settings})" if settings else plugin.name
 
 
-def _resolve(entry: ExperimentEntry, registry: Registry, folder: Path) -> Experiment:
-    datasets = [choose(Dataset, item, registry, folder) for item in entry.datasets]
-    models = [choose(Model, item, registry, folder) for item in entry.models]
+def _resolve(
+    entry: ExperimentEntry,
+    registry: Registry,
+    folder: Path,
+    own_models: Sequence[Any],
+    own_datasets: Sequence[Any],
+) -> Experiment:
+    datasets = [choose(Dataset, item, registry) for item in own_datasets]
+    datasets = datasets or [choose(Dataset, item, registry, folder) for item in entry.datasets]
+    models = [choose(Model, item, registry) for item in own_models]
+    models = models or [choose(Model, item, registry, folder) for item in entry.models]
     targets = [choose(Model, item, registry, folder) for item in entry.transfer_to]
     pairings = [Pairing(model) for model in models]
     pairings += [Pairing(to, model) for model, to in product(models, targets) if to.plugin != model.plugin]
@@ -157,14 +178,15 @@ def _resolve(entry: ExperimentEntry, registry: Registry, folder: Path) -> Experi
         label, count = Counter(choice.label for choice in choices).most_common(1)[0]
         if count > 1:
             raise InputError(f"{label} is listed {count} times")
-    if entry.require.robust_accuracy and any(attack.threat.unbounded for attack in attacks):
-        raise InputError(
-            "robust_accuracy cannot be required without a limit: set the threat's points or radius"
-        )
+    bounded_only = entry.require.robust_accuracy or entry.require.baseline
+    if bounded_only and any(attack.threat.unbounded for attack in attacks):
+        raise InputError(NEEDS_A_LIMIT)
     cells = [
         (a.label, b.label, c.label, d.label) for a, b, c, d in product(datasets, pairings, attacks, defenses)
     ]
-    presentation = Presentation(entry.title, entry.show, match_published(entry.published, cells))
+    presentation = Presentation(
+        entry.title, entry.show, match_published([] if own_models or own_datasets else entry.published, cells)
+    )
     return Experiment(
         entry.name, datasets, pairings, attacks, defenses, entry.adaptive, entry.require, presentation
     )

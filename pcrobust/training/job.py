@@ -10,7 +10,7 @@ import torch
 from pcrobust.datasets import cache_folder, load_dataset
 from pcrobust.devices import describe_device
 from pcrobust.errors import InputError
-from pcrobust.hashing import derive_seed, digest, digest_arrays
+from pcrobust.hashing import derive_seed, digest, digest_arrays, digest_tensors
 from pcrobust.judging.predictions import predict
 from pcrobust.nn.weights import Weights, half_precision, load_tensors, read_weights, write_weights
 from pcrobust.plugins.contracts import Dataset, Network
@@ -35,8 +35,11 @@ class TrainingJob:
         data_root: Path,
         device: torch.device,
     ) -> None:
-        if model.weights:
-            raise InputError("training starts from random weights; remove the weights parameter")
+        model = model.model_copy(update={"training": None})
+        if model.weights and not recipe.fine_tune:
+            raise InputError(
+                "training starts from random weights: remove the weights parameter, or set fine_tune"
+            )
         if out and out.suffix != ".safetensors":
             raise InputError(f"the output file must end in .safetensors, unlike {out}")
         self.seed, self.device = seed, device
@@ -51,12 +54,18 @@ class TrainingJob:
                 points=int(np.clip(np.median(list(map(len, self.train.points))), 8, 2048))
             )
         class_names = self.train.class_names or [str(label) for label in range(self.train.labels.max() + 1)]
+        with seeded(derive_seed("network", seed), device):
+            network = model.load() if recipe.fine_tune else model.build(len(class_names))
+        if recipe.fine_tune:
+            class_names = network.class_names or class_names
+            self.train = self.train.labelled_for(len(class_names), class_names)
         self.test = self.test.labelled_for(len(class_names), class_names)
         self.card: dict[str, Any] = {
             "model": model.name,
-            "params": model.model_dump(mode="json", exclude={"weights"}),
+            "params": model.model_dump(mode="json", exclude={"weights", "training"}),
             "class_names": list(class_names),
             "recipe": recipe.model_dump(),
+            "start_sha256": digest_tensors(network.state_dict()) if recipe.fine_tune else None,
             "seed": seed,
             "dataset": dataset.name,
             "train_clouds": len(self.train),
@@ -65,8 +74,6 @@ class TrainingJob:
         key = digest(self.card)
         self.out = out or cache_folder() / "weights" / f"{model.name}-{dataset.name}-{key[:12]}.safetensors"
         self.finished = self._earlier_card()
-        with seeded(derive_seed("network", seed), device):
-            network = model.build(len(class_names))
         self.trainer = Trainer(
             network, self.train, recipe, seed, device, self.out.with_suffix(".checkpoint"), key
         )

@@ -13,6 +13,8 @@ from pcrobust.settings import Settings
 class Recipe(Settings):
     """The defaults are a short recipe: few points at first, and all of them at the end."""
 
+    fine_tune: bool = False
+    """Start from the network's weights, given or shipped, and not from random ones."""
     epochs: PositiveInt = 60
     """Passes over the training clouds."""
     points: int = Field(default=1024, ge=8)

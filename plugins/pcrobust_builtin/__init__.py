@@ -10,16 +10,19 @@ from pcrobust_builtin.attacks.sinks import Sinks
 from pcrobust_builtin.attacks.sticks import Sticks
 from pcrobust_builtin.attacks.wicker import Wicker
 from pcrobust_builtin.attacks.xiang import Xiang
+from pcrobust_builtin.datasets.files import Files
 from pcrobust_builtin.datasets.modelnet40 import ModelNet40
 from pcrobust_builtin.datasets.scanobjectnn import ScanObjectNN
 from pcrobust_builtin.datasets.shapenet import ShapeNet
 from pcrobust_builtin.datasets.shapes import Shapes
 from pcrobust_builtin.defenses.dupnet import DUPNet
 from pcrobust_builtin.defenses.none import NoDefense
+from pcrobust_builtin.defenses.partition_vote import PartitionVote
 from pcrobust_builtin.defenses.salient import SalientRemoval
 from pcrobust_builtin.defenses.sor import OutlierRemoval
 from pcrobust_builtin.defenses.srs import RandomSampling
 from pcrobust_builtin.models.dgcnn import DGCNN
+from pcrobust_builtin.models.module import ImportedModule
 from pcrobust_builtin.models.pointasnl import PointASNL
 from pcrobust_builtin.models.pointnet import PointNet
 from pcrobust_builtin.models.pointnet2 import PointNet2
@@ -33,14 +36,14 @@ def pcrobust_attacks() -> list[type[Attack]]:
 
 @hookimpl
 def pcrobust_defenses() -> list[type[Defense]]:
-    return [DUPNet, NoDefense, OutlierRemoval, RandomSampling, SalientRemoval]
+    return [DUPNet, NoDefense, OutlierRemoval, PartitionVote, RandomSampling, SalientRemoval]
 
 
 @hookimpl
 def pcrobust_models() -> list[type[Model]]:
-    return [DGCNN, PointASNL, PointNet, PointNet2, SpiderCNN]
+    return [DGCNN, ImportedModule, PointASNL, PointNet, PointNet2, SpiderCNN]
 
 
 @hookimpl
 def pcrobust_datasets() -> list[type[Dataset]]:
-    return [ModelNet40, ScanObjectNN, ShapeNet, Shapes]
+    return [Files, ModelNet40, ScanObjectNN, ShapeNet, Shapes]

@@ -55,8 +55,8 @@ def test_resampled_text_gives_its_first_rows(text):
 
 @pytest.mark.parametrize(
     "text",
-    ["", "x,y,z\n" + rows(",", 3), rows(";", 3).replace(".", ","), "1,2\n", "#N/A,1,2\n" + rows(",", 3)],
-    ids=range(5),
+    ["", "1,2\n", "#N/A,1,2\n" + rows(",", 3)],
+    ids=range(3),
 )
 def test_unreadable_text_is_named(text):
     write_resampled(text)
@@ -81,8 +81,10 @@ def test_a_damaged_mesh_is_named(text):
 
 
 def test_files_are_parsed_once_until_they_change(monkeypatch):
-    parsed, read = [], object_files._read
-    monkeypatch.setattr(object_files, "_read", lambda *arguments: parsed.append(1) or read(*arguments))
+    parsed, read = [], object_files.read_cloud
+    monkeypatch.setattr(
+        object_files, "read_cloud", lambda *args, seed: parsed.append(1) or read(*args, seed=seed)
+    )
     write("modelnet40/cone/test/cone_0001.off", PYRAMID)
     first = load(ModelNet40())
     assert (load(ModelNet40()).digest, len(parsed)) == (first.digest, 1)

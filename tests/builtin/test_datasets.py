@@ -15,10 +15,11 @@ from pcrobust import InputError
 from pcrobust.datasets import load_dataset
 from pcrobust.downloads import Archive
 from pcrobust.errors import DatasetNotInstalled
+from pcrobust.reading.cloud import sample_surface
 from pcrobust_builtin.datasets import modelnet40
 from pcrobust_builtin.datasets.modelnet40 import ModelNet40
 from pcrobust_builtin.datasets.shapes import Shapes
-from pcrobust_builtin.datasets.surfaces import box, sample_surface
+from pcrobust_builtin.datasets.surfaces import box
 from tests.toys import rings
 
 

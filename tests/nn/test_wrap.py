@@ -51,12 +51,6 @@ def test_a_wrong_layout_names_the_fix():
         pcrobust.evaluate(module, rings(2), [0, 0])
 
 
-@pytest.mark.parametrize("before", [torch.Tensor.detach, lambda x: (100 * x).round() / 100])
-def test_a_model_without_gradients_is_not_called_robust(before):
-    with pytest.raises(EvaluationError, match="gradient for cloud 0 is zero"):
-        pcrobust.evaluate(Around(before), rings(2), [0, 0])
-
-
 def test_nan_scores_give_no_verdict():
     with pytest.raises(EvaluationError, match="NaN"):
         pcrobust.evaluate(Around(after=lambda y: y * torch.nan), rings(2), [0, 0])

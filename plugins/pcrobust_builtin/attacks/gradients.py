@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from pcrobust import Classifier, Clouds, Goal
+from pcrobust.clouds import best_first
 from pcrobust.geometry.neighbours import offsets_to_nearest
 
 _SURROUNDINGS = 16  # points
@@ -40,7 +41,7 @@ def outward(clouds: Clouds) -> Tensor:
 
 def top_rows(scores: Tensor, mask: Tensor, count: int) -> Tensor:
     """(B, count): the real points by falling score. A cloud with fewer repeats them."""
-    order = scores.masked_fill(~mask, -torch.inf).argsort(dim=1, descending=True, stable=True)
+    order = best_first(scores, mask)
     return order.gather(1, torch.arange(count, device=mask.device) % mask.sum(1, keepdim=True))
 
 

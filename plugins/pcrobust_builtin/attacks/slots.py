@@ -8,7 +8,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from pcrobust import Clouds, Threat
-from pcrobust.clouds import ranks
+from pcrobust.clouds import best_first, ranks
 from pcrobust.geometry.distances import nearest_sq
 from pcrobust.geometry.neighbours import nearest_rows, offsets_to_nearest
 from pcrobust.nn.kernels import take_rows
@@ -66,7 +66,7 @@ class Slots:
                 .clamp(max=None if self.group == 1 else 1, min=0)
             )
             new = ~self.used & ((~self.used).cumsum(1) <= missing[:, None])
-            by_score = scores.masked_fill(~free, -torch.inf).argsort(dim=1, descending=True, stable=True)
+            by_score = best_first(scores, free)
             seeds = by_score.gather(1, (new.cumsum(1) - 1).clamp(min=0))
             self.used, self.seeds = self.used | new, seeds.where(new, self.seeds)
             self.places = take_rows(places, seeds).where(new[..., None], self.places)

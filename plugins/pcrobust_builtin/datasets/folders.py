@@ -4,6 +4,7 @@ import json
 from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -15,6 +16,7 @@ from pcrobust import Dataset, DatasetNotInstalled, InputError, Samples
 from pcrobust.files import read_text
 from pcrobust.geometry.frame import to_unit_ball
 from pcrobust.samples import MAX_POINTS
+from pcrobust_builtin.datasets.object_files import ObjectFile, first_points, read_objects
 
 
 class FolderDataset(Dataset):
@@ -41,6 +43,9 @@ class FolderDataset(Dataset):
             )
         problem = f"holds no {self.split} split in a known layout" if folder.is_dir() else "is not a folder"
         raise InputError(f"the path {folder} {problem}")
+
+    def read_files(self, files: Sequence[ObjectFile], class_names: Sequence[str]) -> Samples:
+        return read_objects(files, class_names, partial(first_points, points=self.points), self.points)
 
     def read_hdf5(self, file: Path, class_names: Sequence[str], ids: Sequence[str] | None = None) -> Samples:
         """The first points of each cloud in `data`, with its `label`. Default ids: file name and row."""

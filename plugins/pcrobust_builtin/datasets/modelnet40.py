@@ -5,8 +5,9 @@ from pathlib import Path, PureWindowsPath
 
 from pcrobust import InputError, Samples
 from pcrobust.downloads import Archive
+from pcrobust.geometry.frame import y_up
 from pcrobust_builtin.datasets.folders import FolderDataset, joined, read_json_list, read_lines
-from pcrobust_builtin.datasets.object_files import ObjectFile, read_objects
+from pcrobust_builtin.datasets.object_files import ObjectFile
 
 CLASS_NAMES = (
     *("airplane", "bathtub", "bed", "bench", "bookshelf", "bottle", "bowl", "car", "chair", "cone"),
@@ -90,12 +91,12 @@ class ModelNet40(FolderDataset):
             return None
         objects = [(name, name.rpartition("_")[0]) for name in read_lines(listing)]
         files = [ObjectFile(name, kind, folder / kind / f"{name}.txt") for name, kind in objects]
-        return read_objects(files, CLASS_NAMES, self.points)
+        return self.read_files(files, CLASS_NAMES)
 
     def _read_meshes(self, folder: Path) -> Samples | None:
         meshes = sorted(folder.glob(f"*/{self.split}/[!.]*.[oO][fF][fF]"))
         if not meshes:
             return None
         files = [ObjectFile(mesh.stem, mesh.parts[-3], mesh) for mesh in meshes]
-        z_up = read_objects(files, CLASS_NAMES, self.points)
-        return replace(z_up, points=[cloud[:, [0, 2, 1]] * (1, 1, -1) for cloud in z_up.points])
+        z_up = self.read_files(files, CLASS_NAMES)
+        return replace(z_up, points=[y_up(cloud, "z") for cloud in z_up.points])

@@ -5,7 +5,7 @@ from pathlib import Path, PurePosixPath
 from pcrobust import InputError, Samples
 from pcrobust.hashing import derive_seed
 from pcrobust_builtin.datasets.folders import FolderDataset, read_json_list, read_lines
-from pcrobust_builtin.datasets.object_files import ObjectFile, read_objects
+from pcrobust_builtin.datasets.object_files import ObjectFile
 
 SYNSET = "[0-9]" * 8
 
@@ -33,7 +33,7 @@ class ShapeNet(FolderDataset):
         for entry in map(PurePosixPath, read_json_list(listing, str)):
             synset, name = entry.parent.name, f"{entry.parent.name}/{entry.name}"
             files.append(ObjectFile(name, names.get(synset, synset), folder / f"{name}.txt"))
-        return read_objects(files, list(names.values()), self.points)
+        return self.read_files(files, list(names.values()))
 
     def _read_core(self, folder: Path) -> Samples | None:
         meshes = sorted(folder.glob(f"{SYNSET}/*/models/model_normalized.obj"))
@@ -51,4 +51,4 @@ class ShapeNet(FolderDataset):
             for mesh in meshes
             if (derive_seed(mesh.parts[-3]) % 5 == 0) == (self.split == "test")
         ]
-        return read_objects(files, list(dict.fromkeys(names.values())), self.points)
+        return self.read_files(files, list(dict.fromkeys(names.values())))

@@ -9,9 +9,10 @@ from pydantic import Field
 from pcrobust import Dataset, Samples
 from pcrobust.geometry.frame import to_unit_ball
 from pcrobust.hashing import derive_seed
+from pcrobust.reading.cloud import sample_surface
 from pcrobust.samples import MAX_POINTS
 from pcrobust_builtin.datasets.modelnet40 import CLASS_NAMES
-from pcrobust_builtin.datasets.surfaces import box, revolved, sample_surface, turned
+from pcrobust_builtin.datasets.surfaces import box, revolved, turned
 
 # Each builder draws its proportions with `between(low, high)` and returns its parts, y up.
 Between = Callable[[float, float], float]

@@ -1,4 +1,4 @@
-"""Surfaces as arrays of triangles, (T, 3, 3), and points sampled from them."""
+"""Surfaces as arrays of triangles, (T, 3, 3)."""
 
 from collections.abc import Sequence
 
@@ -32,14 +32,6 @@ def turned(surface: np.ndarray, axis: str, degrees: float) -> np.ndarray:
     result[..., first] = cos * surface[..., first] - sin * surface[..., second]
     result[..., second] = sin * surface[..., first] + cos * surface[..., second]
     return result
-
-
-def sample_surface(triangles: np.ndarray, count: int, random: np.random.Generator) -> np.ndarray:
-    """(count, 3) points, uniform by area."""
-    edges = triangles[:, 1:] - triangles[:, :1]
-    areas = np.linalg.norm(np.cross(edges[:, 0], edges[:, 1]), axis=1)
-    chosen = random.choice(len(triangles), count, p=areas / areas.sum())
-    return (random.dirichlet(np.ones(3), count)[..., None] * triangles[chosen]).sum(1)
 
 
 def _triangles(quads: np.ndarray) -> np.ndarray:

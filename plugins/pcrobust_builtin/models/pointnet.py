@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from pcrobust import Classifier, Clouds, Network
-from pcrobust.nn.layers import Dense, Pointwise, Pool, PooledLinear
+from pcrobust.nn.layers import Dense, Pointwise, PooledLinear
 from pcrobust.nn.weights import load_tensors
 from pcrobust_builtin.models.checkpoints import matrix_shape, renamed
 from pcrobust_builtin.models.inputs import network_input
@@ -30,8 +30,8 @@ class TransformNet(nn.Module):
         nn.init.zeros_(last.bias)
         self.head = nn.Sequential(Dense(1024, 512), Dense(512, 256), last)
 
-    def forward(self, x: Tensor, pool: Pool) -> Tensor:
-        change = self.head(pool(self.pool, x, self.points).relu()).view(-1, self.size, self.size)
+    def forward(self, x: Tensor) -> Tensor:
+        change = self.head(self.pool(x, self.points).relu()).view(-1, self.size, self.size)
         return change + torch.eye(self.size, dtype=x.dtype, device=x.device)
 
 
@@ -50,10 +50,8 @@ class PointNetClassifier(Classifier):
         self.head = nn.Sequential(Dense(1024, 512), Dense(512, 256, dropout=0.3), nn.Linear(256, classes))
 
     def logits(self, clouds: Clouds) -> Tensor:
-        return self.pooled_logits(clouds, PooledLinear.__call__)
-
-    def pooled_logits(self, clouds: Clouds, pool: Pool) -> Tensor:
-        return self.head(pool(self.pool, self._point_features(clouds, pool)[0], self.second))
+        features, _ = self._point_features(clouds)
+        return self.head(self.pool(features, self.second))
 
     def logits_and_penalty(self, clouds: Clouds) -> tuple[Tensor, Tensor]:
         features, matrix = self._point_features(clouds)
@@ -65,7 +63,7 @@ class PointNetClassifier(Classifier):
 
     @property
     def capabilities(self) -> frozenset[str]:
-        return frozenset({"critical_points", "pooled_logits"})
+        return frozenset({"critical_points"})
 
     @torch.no_grad()
     def critical_points(self, clouds: Clouds) -> Tensor:
@@ -73,15 +71,13 @@ class PointNetClassifier(Classifier):
         winners = winners.where(winners < clouds.lengths[:, None], 0)  # padding stands for the first point
         return winners.new_zeros(clouds.mask.shape).scatter_add(1, winners, torch.ones_like(winners))
 
-    def _point_features(
-        self, clouds: Clouds, pool: Pool = PooledLinear.__call__
-    ) -> tuple[Tensor, Tensor | None]:
+    def _point_features(self, clouds: Clouds) -> tuple[Tensor, Tensor | None]:
         """The 64 transformed features of each point, and the transform."""
         x = network_input(clouds, self.channels, self)
-        x = self.first(torch.cat([x[..., :3] @ self.input_transform(x, pool), x[..., 3:]], -1))
+        x = self.first(torch.cat([x[..., :3] @ self.input_transform(x), x[..., 3:]], -1))
         if self.feature_transform is None:
             return x, None
-        matrix = self.feature_transform(x, pool)
+        matrix = self.feature_transform(x)
         return x @ matrix, matrix
 
 

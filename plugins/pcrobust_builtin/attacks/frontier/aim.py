@@ -5,6 +5,8 @@ from torch import Tensor
 
 from pcrobust import Classifier, Clouds, Goal
 from pcrobust.nn.losses import SAFE_MARGIN
+from pcrobust_builtin.attacks.best import Best
+from pcrobust_builtin.attacks.frontier.pools import has_only_pools
 
 # Of the maximum over rival classes, in standard deviations of the clean logits. Pushing several rivals at
 # once finds the one that gives way most, which is often not the nearest.
@@ -19,6 +21,7 @@ class Aim:
 
     def __init__(self, model: Classifier, clean: Clouds, goal: Goal) -> None:
         self.model, self.goal = model, goal
+        self.prices_points = has_only_pools(model, clean)
         with torch.no_grad():
             draws = [model(clean) for _ in range(_NOISE_DRAWS if model.random else 1)]
         noise = torch.stack([goal.margin(logits) for logits in draws]).std(0, correction=0)
@@ -50,3 +53,9 @@ class Aim:
         self._logits = logits.detach()
         loss = self.goal.log_odds((logits / self._scale).masked_fill(self._avoided, -torch.inf))
         return loss, self.goal.margin(self._logits) + self._needed
+
+    @torch.no_grad()
+    def confirms(self, best: Best) -> bool:
+        """Whether the model itself gives the margins that the search went by."""
+        error = (self.loss_and_margins(self.model(best.clouds))[1] - best.margins).abs()
+        return bool((error <= 0.1 * self._scale[:, 0])[best.margins.isfinite()].all())

@@ -4,8 +4,8 @@ from pydantic import Field, PositiveInt
 from torch import Tensor
 
 from pcrobust import Classifier, CloudRandom, Clouds, TargetableAttack, Threat
+from pcrobust_builtin.attacks.best import Best
 from pcrobust_builtin.attacks.frontier.aim import Aim
-from pcrobust_builtin.attacks.frontier.best import Best
 from pcrobust_builtin.attacks.frontier.dropping import drop_points
 from pcrobust_builtin.attacks.frontier.placing import Placing
 from pcrobust_builtin.attacks.frontier.trials import CYCLE
@@ -17,6 +17,7 @@ class Frontier(TargetableAttack):
     name = "frontier"
     version = 2
     modes = ("move", "add", "drop")
+    cross_checked = True
     default_threat = Threat(points=10, radius=0.1)
 
     steps: int = Field(48, ge=CYCLE)
@@ -31,22 +32,28 @@ class Frontier(TargetableAttack):
     def run(
         self, model: Classifier, clouds: Clouds, labels: Tensor, threat: Threat, random: CloudRandom
     ) -> Clouds:
-        aim, best = Aim(model, clouds, self.goal(model, labels)), Best(clouds)
+        aim = Aim(model, clouds, self.goal(model, labels))
+        best = self._search(aim, clouds, threat, random)
+        if aim.prices_points and not aim.confirms(best):
+            aim.prices_points = False
+            best = self._search(aim, clouds, threat, random)
+        return best.clouds
+
+    def _search(self, aim: Aim, clouds: Clouds, threat: Threat, random: CloudRandom) -> Best:
+        best, group = Best(clouds), aim.model.inlier_group
+        aim.allow_all_rivals()
         if threat.mode == "drop":
             for _ in range(self.searches):
                 drop_points(aim, clouds, threat, self.steps, random, best)
                 aim.avoid_latest_rival()
-            return best.clouds
+            return best
 
         # Behind outlier removal, points may also travel in groups that keep each other among the inliers.
-        groups = (
-            {1, model.inlier_group} if model.inlier_group <= (threat.points or model.inlier_group) else {1}
-        )
-        for group in sorted(groups):
-            placing = Placing(aim, clouds, threat, group, random, best)
+        for size in sorted({1, group} if group <= (threat.points or group) else {1}):
+            placing = Placing(aim, clouds, threat, size, random, best)
             for _ in range(self.searches):
                 placing.search_afresh(self.steps)
                 aim.avoid_latest_rival()
             aim.allow_all_rivals()
             placing.refine(self.steps)
-        return best.clouds
+        return best

@@ -1,5 +1,7 @@
 """What a search may spend on each cloud: a number of `slots` and a `radius`, each (B,)."""
 
+import math
+
 import torch
 from torch import Tensor
 
@@ -32,7 +34,7 @@ class FewestPoints:
             self.slots + 1 + (self._shortfall * self.slots).long()
         )
 
-    def restart(self) -> None:
+    def restart(self, rung: float = math.inf) -> None:
         """Allow what the best success took."""
         self.slots = self._fewest.where(self._most < self._fewest, self.slots)
         self._most = self._fewest
@@ -43,6 +45,7 @@ class LeastDistance:
         self.radius = clean.xyz.new_full((len(clean),), FIRST_RADIUS)
         self.slots = most
         self._least = torch.full_like(self.radius, torch.inf)
+        self._ceiling = torch.full_like(self.radius, LARGEST_RADIUS)
 
     def cost(self, count: Tensor, margins: Tensor) -> Tensor:
         return self.radius
@@ -51,13 +54,16 @@ class LeastDistance:
         """A damped Newton step to just past the boundary. `slope` is the margin's fall per log radius."""
         self._least = self._least.minimum(self.radius).where(allowed & (margins < 0), self._least)
         change = (0.7 * (margins / slope.clamp(min=1e-12) + 0.004)).clamp(-0.2, 0.1)
-        self.radius = (self.radius * (change * allowed).exp().to(self.radius.dtype)).clamp(max=LARGEST_RADIUS)
+        self.radius = (self.radius * (change * allowed).exp().to(self.radius.dtype)).minimum(self._ceiling)
 
     def loosen(self) -> None:
         pass
 
-    def restart(self) -> None:
-        self.radius = self._least.where(self._least.isfinite(), self.radius)
+    def restart(self, rung: float = math.inf) -> None:
+        """Go back to the least radius so far. If that is well above `rung`, stay within `rung` instead."""
+        radius = self._least.where(self._least.isfinite(), self.radius)
+        self._ceiling = torch.where(radius > 1.3 * rung, rung, LARGEST_RADIUS).to(radius)
+        self.radius = radius.minimum(self._ceiling)
 
 
 Budget = FewestPoints | LeastDistance

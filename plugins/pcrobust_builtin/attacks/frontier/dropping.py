@@ -9,8 +9,8 @@ from pcrobust import CloudRandom, Clouds, Threat
 from pcrobust.clouds import ranks
 from pcrobust.geometry.distances import nearest_sq
 from pcrobust.geometry.neighbours import offsets_to_nearest
+from pcrobust_builtin.attacks.best import Best
 from pcrobust_builtin.attacks.frontier.aim import Aim
-from pcrobust_builtin.attacks.frontier.best import Best
 from pcrobust_builtin.attacks.frontier.pools import Pools
 from pcrobust_builtin.attacks.selection import Edits, most_points
 
@@ -84,7 +84,7 @@ def _drop_until_success(
 def removal_gains(aim: Aim, edits: Edits) -> tuple[Tensor, Tensor]:
     """The margins (B,), and about how much dropping each clean point (B, N) would help."""
     clean = edits.clean
-    if "pooled_logits" in aim.model.capabilities:
+    if aim.prices_points:
         pools, nothing = Pools(aim.model, clean), torch.zeros_like(clean.mask[:, :1])
         loose = clean.xyz[:, :1].detach().requires_grad_()
         loss, margins = aim.loss_and_margins(

@@ -1,10 +1,11 @@
 """The search for a few points to add or move."""
 
+import itertools
 import math
 
 from pcrobust import CloudRandom, Clouds, Threat
+from pcrobust_builtin.attacks.best import Best
 from pcrobust_builtin.attacks.frontier.aim import Aim
-from pcrobust_builtin.attacks.frontier.best import Best
 from pcrobust_builtin.attacks.frontier.budgets import FewestPoints, LeastDistance
 from pcrobust_builtin.attacks.frontier.swaps import Swaps
 from pcrobust_builtin.attacks.frontier.trials import Trials
@@ -14,6 +15,8 @@ from pcrobust_builtin.attacks.slots import Slots
 EXPLORING = 0.85  # the share of a search in which it looks for better points
 FRESH_STEPS, REFINING_STEPS = (0.35, 0.08), (0.15, 0.03)  # the first and the last, in radii
 MOMENTUM = 0.7
+# A network of neighbourhoods can be weaker near the surface than far from it, so later searches look there.
+RUNGS = (math.inf, 0.13, 0.22)
 
 
 class Placing:
@@ -28,21 +31,22 @@ class Placing:
         self._budget = (
             FewestPoints(clean, threat.radius, most) if threat.radius else LeastDistance(clean, most)
         )
-        prices_points = group == 1 and "pooled_logits" in aim.model.capabilities
-        self._finder = Swaps(aim, clean, random) if prices_points else Trials(aim, random)
+        self._finder = Swaps(aim, clean, random) if aim.prices_points and group == 1 else Trials(aim, random)
+        self._rungs = itertools.cycle([math.inf] if aim.prices_points else RUNGS)
         self._empty = Slots(clean, threat, 1, group)
         self._leader = self._empty.copy()
 
     def search_afresh(self, steps: int) -> None:
+        self._budget.restart(next(self._rungs))
         self._search(self._empty.copy(), steps, *FRESH_STEPS)
 
     def refine(self, steps: int) -> None:
         """Go on from each cloud's best result."""
+        self._budget.restart()
         self._search(self._leader.copy(), steps, *REFINING_STEPS)
 
     def _search(self, slots: Slots, steps: int, first_size: float, last_size: float) -> None:
         budget = self._budget
-        budget.restart()
         for step in range(steps):
             points, offsets = slots.points_within(budget.radius)
             margins, uphill = self._finder.measure(slots, points, offsets)

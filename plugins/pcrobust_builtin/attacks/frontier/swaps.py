@@ -1,10 +1,10 @@
-"""Finding better points for a model with `pooled_logits`: price hundreds, and swap the best in."""
+"""Finding better points where they meet only in max-pools: price hundreds, and swap the best in."""
 
 import torch
 from torch import Tensor
 
 from pcrobust import CloudRandom, Clouds
-from pcrobust.clouds import ranks
+from pcrobust.clouds import best_first, ranks
 from pcrobust.geometry.distances import neighbour_distances
 from pcrobust.geometry.neighbours import nearest_rows
 from pcrobust.nn.kernels import take_rows
@@ -35,7 +35,7 @@ class Swaps:
             rows = nearest_rows(points, slots.xyz)
         loss, margins = self._aim.loss_and_margins(self._pools.logits(kept, points, rows, slots.used))
         uphill = self._pools.uphill(loss, points)
-        slots.usefulness = self._pools.usefulness()
+        slots.usefulness = self._pools.usefulness().to(slots.usefulness)
         return margins, uphill
 
     def renew(self, slots: Slots, budget: Budget, step: int, boldness: float) -> None:
@@ -62,13 +62,15 @@ class Swaps:
         places[clouds, slots.seeds[leaving]], scores[clouds, slots.seeds[leaving]] = slots.places[leaving], 1
         free = slots.clean.mask & ~slots.sources_taken()
 
-        rows = scores.masked_fill(~free, -1).topk(min(CANDIDATES, size)).indices
+        rows = best_first(scores, free)[:, :CANDIDATES]
         gains = self._pools.gains(self._within(slots, take_rows(places, rows), rows, limit), rows, maxima)
-        rows = rows.gather(1, gains.masked_fill(~free.gather(1, rows), -torch.inf).argsort(1, True))
+        rows = rows.gather(1, best_first(gains, free.gather(1, rows)))
         finalists, others = rows[:, :FINALISTS], rows[:, FINALISTS:]
         climbed = self._climbed(slots, take_rows(places, finalists), finalists, limit, maxima)
         places.scatter_(1, finalists[..., None].expand_as(climbed), climbed)
-        order = self._pools.greedy_ranking(climbed, finalists, maxima, min(wanted, FINALISTS // 2))
+        order = self._pools.greedy_ranking(
+            climbed, finalists, free.gather(1, finalists), maxima, min(wanted, FINALISTS // 2)
+        )
         rows = torch.cat([finalists.gather(1, order), others], 1)
         # Above the score of any point that was not priced.
         merit = torch.arange(rows.shape[1] + 1, 1, -1).to(scores)
@@ -99,7 +101,7 @@ class Swaps:
         sources = take_rows(slots.xyz, slots.seeds)
         returns = self._pools.gains(sources, slots.seeds, self._pools.maxima(slots.used))
         # The source that is missed most is paired with the point that is missed least, and so on.
-        partners = removals.argsort(dim=1, descending=True, stable=True).gather(
+        partners = best_first(removals, free).gather(
             1, ranks(returns, slots.used).clamp(max=removals.shape[1] - 1)
         )
         slots.seeds = partners.where(slots.used & (returns + removals.gather(1, partners) > 0), slots.seeds)

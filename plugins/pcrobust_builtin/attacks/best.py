@@ -15,6 +15,7 @@ class Best:
     def __init__(self, clean: Clouds) -> None:
         self.clouds = clean
         self.cost = torch.full((len(clean),), torch.inf, dtype=torch.float64, device=clean.xyz.device)
+        self.margins = self.cost.clone()
 
     def offer(self, clouds: Clouds, allowed: Tensor, cost: Tensor, margins: Tensor) -> Tensor:
         """All are (B,). A negative margin is a success. Returns which clouds are the new best."""
@@ -29,5 +30,5 @@ class Best:
         self.clouds = Clouds(
             points[..., :3], clouds.lengths.where(better, self.clouds.lengths), clouds.ids, extra
         )
-        self.cost = cost.where(better, self.cost)
+        self.cost, self.margins = cost.where(better, self.cost), margins.where(better, self.margins)
         return better

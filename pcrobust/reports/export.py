@@ -1,0 +1,106 @@
+"""Adversarial clouds and figures as files for other programs."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from pcrobust.errors import InputError, unknown
+from pcrobust.files import replacing
+from pcrobust.geometry.matching import match_rows
+from pcrobust.hashing import digest
+from pcrobust.reports.examples import examples
+from pcrobust.reports.tables import with_worst_cases
+from pcrobust.running.groups import Row
+from pcrobust.running.results import Results
+from pcrobust.suites.schema import PLOTS
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+EXPORT_FORMAT = 1
+PICTURED = 4  # clouds per row
+_GREY, _RED = (138, 147, 158), (213, 40, 27)
+
+
+def export(results: Results, form: str, folder: Path, row_ids: Sequence[str] = ()) -> list[Path]:
+    """`form` is ply, npz, png or pdf. Returns the files."""
+    finished = {row["id"]: row for row in results.rows if row["status"] == "ok"}
+    if stranger := next((name for name in row_ids if name not in finished), None):
+        raise InputError(unknown("finished row", stranger, finished))
+    written = export_curves(results, folder, [form], every_experiment=True) if form in ("png", "pdf") else []
+    for row in (finished[name] for name in row_ids or finished if finished[name]["successes"]):
+        if not row["clean_files"]:
+            raise InputError(f"row {row['id']} has no stored clean clouds; run the suite again")
+        place = folder / _file_name(row["id"])
+        if form == "ply":
+            written += _write_plys(results, row, place)
+        elif form == "npz":
+            written.append(_write_npz(results, row, place.with_suffix(".npz")))
+        else:
+            from pcrobust.reports.figures import picture  # matplotlib takes a while to load
+
+            written.append(
+                _save(picture(list(examples(results, row, PICTURED))), place.with_suffix(f".{form}"))
+            )
+    return written
+
+
+def export_curves(results: Results, folder: Path, forms: Sequence[str], every_experiment: bool) -> list[Path]:
+    written = []
+    for name, rows in with_worst_cases(results).items():
+        attacked = [row for row in rows if row["attacked"] and row["robust_curve"]]
+        if attacked and (every_experiment or rows[0]["show"] in PLOTS):
+            from pcrobust.reports.figures import plot
+
+            figure = plot(attacked, results)
+            written += [_save(figure, folder / f"{_file_name(name)}.{form}") for form in forms]
+    return written
+
+
+def _save(figure: "Figure", path: Path) -> Path:
+    with replacing(path) as scratch:
+        figure.savefig(scratch, format=path.suffix[1:], dpi=120)
+    return path
+
+
+def _write_npz(results: Results, row: Row, path: Path) -> Path:
+    records = results.records(row["id"])
+    records = {column: values[records["success"]] for column, values in records.items()}
+    _, cleans, clouds = zip(*results.pairs(row["id"], set(records["id"])), strict=True)
+    with replacing(path) as scratch, scratch.open("wb") as file:
+        np.savez(
+            file,
+            format=EXPORT_FORMAT,
+            id=records["id"].astype(str),
+            label=records["label"],
+            prediction=records["prediction"],
+            lengths=list(map(len, clouds)),
+            points=np.concatenate(clouds),
+            changed=np.concatenate([match_rows(*pair) < 0 for pair in zip(cleans, clouds, strict=True)]),
+        )
+    return path
+
+
+def _write_plys(results: Results, row: Row, folder: Path) -> list[Path]:
+    records, paths = results.records(row["id"]), []
+    for name, clean, cloud in results.pairs(row["id"], set(records["id"][records["success"]])):
+        # Not through trimesh, which would round large coordinates to float32.
+        kind = "double" if cloud.dtype == np.float64 else "float"
+        vertices = np.empty(len(cloud), [("xyz", cloud.dtype.newbyteorder("<"), 3), ("colour", "u1", 3)])
+        vertices["xyz"] = cloud[:, :3]
+        vertices["colour"] = np.where(match_rows(clean, cloud)[:, None] < 0, _RED, _GREY)
+        header = ["ply", "format binary_little_endian 1.0", f"element vertex {len(cloud)}"]
+        header += [f"property {kind} {axis}" for axis in "xyz"]
+        header += [f"property uchar {colour}" for colour in ("red", "green", "blue")]
+        paths.append(folder / f"{_file_name(name)}.ply")
+        with replacing(paths[-1]) as scratch:
+            scratch.write_bytes("\n".join([*header, "end_header\n"]).encode() + vertices.tobytes())
+    return paths
+
+
+def _file_name(name: str) -> str:
+    safe = re.sub(r"[^a-z0-9_-]", "_", name.lower())[:60]
+    return safe if safe == name else f"{safe}-{digest(name)[:6]}"

@@ -1,0 +1,92 @@
+"""Attacks one shard, and makes sure that poor gradients do not pass for robustness."""
+
+import time
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+import torch
+
+from pcrobust.batching import batches
+from pcrobust.devices import describe_device
+from pcrobust.judging.predictions import predict
+from pcrobust.judging.referee import measure_changes
+from pcrobust.plugins.contracts import Attack
+from pcrobust.running.cells import Cell
+from pcrobust.running.generate import generate
+from pcrobust.running.store import Entry
+from pcrobust.samples import Samples
+from pcrobust.threat import Threat
+
+SPOT_CHECK_CLOUDS, SPOT_CHECK_QUERIES = 4, 100  # per shard
+SOLE_QUERIES = 5000  # where no gradient attack could run
+
+
+class ShardAttack:
+    def __init__(self, cell: Cell, device: torch.device) -> None:
+        self._cell, self._device, self._source = cell, device, cell.source
+        self._batch_points = cell.source.classifier.batch_points(device)
+        self._findings: Counter[str] = Counter()  # clouds, by the names in `judging.notes`
+
+    def run(self, clouds: Samples, advance: Callable[[float], None]) -> Entry:
+        started, choice = time.perf_counter(), self._cell.attack
+        outputs = self._generated(choice.plugin, choice.threat, clouds, advance)
+        if choice.backup and (self._findings or choice.plugin.cross_checked):
+            outputs |= self._without_gradients(choice.backup, clouds, outputs)
+        runtime = {
+            "device": describe_device(self._device),
+            "threads": torch.get_num_threads(),
+            "batch_points": self._batch_points,
+            "torch": str(torch.__version__),
+        }
+        notes = {"runtime": runtime, "seconds": time.perf_counter() - started, "findings": self._findings}
+        return Entry.of_clouds(outputs, notes)
+
+    def _generated(
+        self, attack: Attack, threat: Threat, clouds: Samples, advance: Callable[[float], None]
+    ) -> dict[str, np.ndarray]:
+        outputs: dict[str, np.ndarray] = {}
+        for indices in batches(clouds.points, self._batch_points):
+            batch = clouds.select(indices)
+            made = generate(attack, threat, self._source, batch, self._cell.seed, self._device, advance)
+            measure_changes(batch, made.clouds, threat, attack.keeps_limits)  # invalid output is never stored
+            outputs |= zip(batch.ids, made.clouds, strict=True)
+            if made.gradients != "usable":
+                self._findings[f"gradients_{made.gradients}"] += len(batch)
+        return outputs
+
+    def _without_gradients(
+        self, backup: Attack, clouds: Samples, outputs: dict[str, np.ndarray]
+    ) -> dict[str, np.ndarray]:
+        """What `backup` breaks of the rest. Unless gradients were missing, a short try has to call for it."""
+        standing = clouds.select(np.flatnonzero(~self._broken(clouds, outputs)))
+        found = {}
+        if not self._findings:
+            sample = standing.select(range(len(standing))[:SPOT_CHECK_CLOUDS])
+            found = self._successes(backup.model_copy(update={"queries": SPOT_CHECK_QUERIES}), sample)
+        if self._findings["gradients_none"]:
+            found = self._successes(backup.model_copy(update={"queries": SOLE_QUERIES}), standing)
+        elif found or self._findings:
+            found |= self._successes(backup, standing)
+        if found:
+            self._findings["gradient_free_wins"] = len(found)
+        return found
+
+    def _successes(self, attack: Attack, clouds: Samples) -> dict[str, np.ndarray]:
+        if not len(clouds):
+            return {}
+        threat = self._cell.attack.threat
+        # A search by scores starts from all the points that it may use, so it needs a number.
+        threat = threat.model_copy(update={"points": threat.points or max(map(len, clouds.points)) // 2})
+        outputs = self._generated(attack, threat, clouds, lambda _: None)
+        return {name: outputs[name] for name in np.array(clouds.ids, object)[self._broken(clouds, outputs)]}
+
+    def _broken(self, clouds: Samples, outputs: dict[str, np.ndarray]) -> np.ndarray:
+        changed, source = replace(clouds, points=[outputs[name] for name in clouds.ids]), self._source
+        within = measure_changes(clouds, changed.points, self._cell.attack.threat, False)["within_threat"]
+        # Not the referee's draws: choosing by those would favour the clouds on which they happen to err.
+        classes = predict(
+            source.classifier, changed.points, clouds.ids, self._device, ~self._cell.seed, source.votes
+        )
+        return within & (classes != clouds.labels)

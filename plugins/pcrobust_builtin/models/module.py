@@ -1,0 +1,66 @@
+"""Any torch module, named by its import path."""
+
+import sys
+from pathlib import Path
+from typing import Any
+
+from pydantic import Field, NonNegativeInt
+from torch import nn
+
+from pcrobust import InputError, Model, wrap
+from pcrobust.hashing import digest_files
+from pcrobust.nn.weights import load_tensors, read_weights
+from pcrobust.nn.wrap import Layout, SingleScore
+from pcrobust.user_code import find_object, importable
+
+
+class ImportedModule(Model):
+    """Your own torch module, built by a class or function that you name."""
+
+    name = "module"
+
+    factory: str = Field(pattern=r"^.+:[\w.]+$")
+    """`package.module:name` or `file.py:name`: a class or function that gives the module."""
+    args: dict[str, Any] = {}
+    """Its keyword arguments."""
+    weights: Path | None = None
+    """A state dict, as a PyTorch checkpoint or a safetensors file. Leave it out if the factory loads them."""
+    root: Path = Field(Path(), validate_default=True)
+    """The folder in which the file or package is looked for first. Default: the suite's."""
+    layout: Layout = "BNC"
+    """BNC for (batch, points, channels), or BCN."""
+    class_names: list[str] | None = None
+    """Its classes, in order. If the dataset has names too, they are matched by name."""
+    output: NonNegativeInt | str | None = None
+    """The position or key of the scores, if it returns several things. Default: the first, or `logits`."""
+    single_score: SingleScore | None = None
+    """For two classes and one score: whether that is the logit or the probability of class 1."""
+
+    def load(self) -> nn.Module:
+        source = self.root / self.factory.rpartition(":")[0]
+        with importable(self.root, *([source.parent] if source.suffix == ".py" else [])):
+            factory = find_object(self.factory, self.root)
+            module = factory if isinstance(factory, nn.Module) else factory(**self.args)
+            files = [
+                Path(file) for known in list(sys.modules.values()) if (file := vars(known).get("__file__"))
+            ]
+        classifier = wrap(module, self.layout, self.class_names, self.output, self.single_score)
+        # Any of the project's own code may change what the model does.
+        own = [
+            file
+            for file in files
+            if file.is_relative_to(self.root.resolve()) and "site-packages" not in file.parts
+        ]
+        classifier.code_digest = digest_files(own)
+        if self.weights:
+            tensors = read_weights(self.weights).tensors
+            try:
+                load_tensors(module, tensors)
+            except InputError as error:
+                raise InputError(
+                    f"the weights in {self.weights} do not fit {self.factory}: {error}"
+                ) from None
+        return classifier
+
+    def _identifying_params(self) -> dict[str, Any]:
+        return self.model_dump(mode="json", exclude={"weights", "root"})

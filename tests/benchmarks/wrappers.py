@@ -1,0 +1,21 @@
+"""The shipped PointNet in the forms that users' models take."""
+
+import pcrobust
+from tests.reference.copies import plain_copy
+from tests.toys import Shell
+
+
+def plain():
+    return plain_copy(pcrobust.load_model("pointnet"))
+
+
+def detaching():
+    return Shell(pcrobust.load_model("pointnet"), lambda inner, x: inner(x.detach()))
+
+
+def rounding():
+    return Shell(pcrobust.load_model("pointnet"), lambda inner, x: inner((100 * x).round() / 100))
+
+
+def softmax():
+    return Shell(pcrobust.load_model("pointnet"), lambda inner, x: inner(x).softmax(1))
