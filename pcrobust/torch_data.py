@@ -26,7 +26,10 @@ def clouds_and_labels(source: Any, seed: int) -> tuple[list[Any], list[Any]]:
             points, label = _pair(item)
             batched = isinstance(source, DataLoader) and source.batch_sampler is not None
             clouds += list(points) if batched else [points]
-            labels += [torch.as_tensor(one).squeeze().tolist() for one in (label if batched else [label])]
+            labels += [
+                one.squeeze().tolist() if hasattr(one, "squeeze") else one
+                for one in (label if batched else [label])
+            ]
             if len(clouds) > MAX_CLOUDS:
                 raise InputError(f"there are more than {MAX_CLOUDS:,} clouds; pass a subset")
     return clouds, labels

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, ClassVar, Literal
 
 import torch
-from pydantic import NonNegativeInt, PositiveInt
+from pydantic import NonNegativeInt, PositiveInt, field_serializer
 from torch import Tensor, nn
 
 from pcrobust.clouds import Clouds
@@ -150,9 +150,13 @@ class Network(Model):
             map(class_key, shipped.class_names)
         )
 
+    @field_serializer("training")
+    def _only_the_changes(self, training: Recipe | None) -> dict[str, Any] | None:
+        return training.model_dump(exclude_unset=True) if training else None
+
     def recipe(self, base: Recipe | None = None, **changes: Any) -> Recipe:
         """`base`, or the short recipe, with `changes` and then the entry's own."""
-        own = self.training.model_dump(exclude_unset=True) if self.training else {}
+        own = self._only_the_changes(self.training) or {}
         return (base or self.short_recipe).changed(**changes | own)
 
     def load(self) -> Classifier:

@@ -22,6 +22,8 @@ def read_cloud(
         raise InputError(f"{path} is not in a known format: {', '.join(READERS)}")
     if not path.is_file():
         raise InputError(f"the file {path} does not exist")
+    if not path.stat().st_size:
+        raise InputError(f"{path} cannot be read: it is empty")
     if path.stat().st_size > MAX_FILE_BYTES:
         raise InputError(f"{path} is larger than the limit of {MAX_FILE_BYTES // 2**20} MiB")
     if points is not None and points < 1:

@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from pcrobust.reading.text import parse_points
 from pcrobust.samples import is_channels_first
 
 MAX_FILE_POINTS = 10_000_000
+_HEADER_BYTES = 2**16
 
 
 @dataclass(frozen=True)
@@ -38,7 +40,11 @@ def _pcd(path: Path, normals: bool) -> Stored:
     from pypcd4 import PointCloud
 
     count = _announced(path, rb"^POINTS\s+(\d+)")
-    points = _fields(np.atleast_1d(PointCloud.from_path(path).pc_data), normals)
+    content = path.read_bytes()
+    if re.search(rb"(?m)^DATA\s+ascii", content[:_HEADER_BYTES]):  # pypcd4 takes only single spaces
+        content = b"\n".join(b" ".join(line.split()) for line in content.splitlines())
+    file: Any = io.BytesIO(content)
+    points = _fields(np.atleast_1d(PointCloud.from_fileobj(file).pc_data), normals)
     _check_count(len(points), count, "points")
     return Stored(points[~np.isnan(points[:, :3]).any(1)])  # the format's mark for a pixel with no return
 
@@ -125,7 +131,7 @@ def _triangles(vertices: np.ndarray, faces: np.ndarray | None, announced: int) -
 def _announced(path: Path, pattern: bytes) -> int:
     """A count from the header, before a library allocates for it."""
     with path.open("rb") as file:
-        found = re.search(pattern, file.read(2**16), re.MULTILINE)
+        found = re.search(pattern, file.read(_HEADER_BYTES), re.MULTILINE)
     return _limited(int(found[1])) if found else 0
 
 

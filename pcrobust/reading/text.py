@@ -28,16 +28,24 @@ def parse_points(text: str, width: int = 3, most: int | None = None) -> np.ndarr
     if heading.isdigit() and int(heading) != len(rows):  # as in a PTS file
         raise ValueError(f"it announces {heading} points, but has {len(rows)}")
     rows, delimiter = rows[:most], _delimiter(rows[0][1])
-    names = _split(heading.lstrip("#/% "), delimiter if delimiter and delimiter in heading else None)
-    columns = _named_columns(names, width)
-    found = _common_width(rows, delimiter)
-    if columns and found != len(names):
-        raise ValueError(f"the header names {len(names)} columns, but line {rows[0][0]} has {found}")
+    names = _split(
+        heading.lstrip("#/% ").rstrip(",;"), delimiter if delimiter and delimiter in heading else None
+    )
+    columns, found = _named_columns(names, width), _common_width(rows, delimiter)
+    filled = len(_split(rows[0][1].rstrip(",; \t"), delimiter))
+    if columns and not filled <= len(names) <= found:
+        raise ValueError(f"the header names {len(names)} columns, but line {rows[0][0]} has {filled}")
+    if (
+        len(names) == found
+        and not _COMMENT.match(heading)
+        and any("." in name and _NUMBER.fullmatch(name) for name in names)
+    ):
+        raise ValueError(f"line {lines[start - 1][0]} is neither a header nor a point")
     if found < width:
         raise ValueError(f"line {rows[0][0]} has {found} values, not {width}")
     points = _numbers(rows, delimiter, columns or range(width))
     if not columns:
-        _refuse_numbering(rows, delimiter, points, found > width)
+        _refuse_numbering(rows, delimiter, points, filled > width)
     return points
 
 
@@ -58,7 +66,6 @@ def _delimiter(line: str) -> str | None:
 def _split(line: str, delimiter: str | None) -> list[str]:
     if delimiter is None:
         return line.split()
-    line = line.rstrip(delimiter + " ")
     return (
         next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
         if '"' in line

@@ -27,7 +27,7 @@ class ShardAttack:
     def __init__(self, cell: Cell, device: torch.device) -> None:
         self._cell, self._device, self._source = cell, device, cell.source
         self._batch_points = cell.source.classifier.batch_points(device)
-        self._findings: Counter[str] = Counter()  # clouds, by the names in `judging.notes`
+        self._findings: Counter[str] = Counter()
 
     def run(self, clouds: Samples, advance: Callable[[float], None]) -> Entry:
         started, choice = time.perf_counter(), self._cell.attack
@@ -52,8 +52,7 @@ class ShardAttack:
             made = generate(attack, threat, self._source, batch, self._cell.seed, self._device, advance)
             measure_changes(batch, made.clouds, threat, attack.keeps_limits)  # invalid output is never stored
             outputs |= zip(batch.ids, made.clouds, strict=True)
-            if made.gradients != "usable":
-                self._findings[f"gradients_{made.gradients}"] += len(batch)
+            self._findings.update(made.findings)
         return outputs
 
     def _without_gradients(

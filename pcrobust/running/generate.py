@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from typing import Literal
 
 import numpy as np
 import torch
@@ -22,13 +21,11 @@ from pcrobust.running.unit_frame import InUnitFrame
 from pcrobust.samples import Samples
 from pcrobust.threat import Threat
 
-Gradients = Literal["usable", "straight_through", "none"]
-
 
 @dataclass(frozen=True)
 class Generated:
     clouds: list[np.ndarray]  # one per clean cloud, in its frame
-    gradients: Gradients
+    findings: dict[str, int]  # clouds, by the names in `judging.notes`
 
 
 def generate(
@@ -40,17 +37,27 @@ def generate(
     device: torch.device,
     advance: Callable[[float], None],
 ) -> Generated:
-    """`advance` hears of the clouds done. An attack that lacks the gradients it needs does not run."""
+    """`advance` hears of the clouds done. Clouds that lack a gradient that it needs come back unchanged."""
     attack_seed = derive_seed("attack", seed, list(batch.ids))
     with seeded(attack_seed, device), torch.inference_mode(False), torch.enable_grad():
         model = InUnitFrame(source.classifier.stand_in(), source.random, batch, device)
         clouds, labels = model.clean, torch.tensor(batch.labels, device=device)
-        gradients: Gradients = "usable"
-        if attack.needs_gradients and not _has_gradients(model, labels):
-            gradients = "straight_through"
+        findings = {}
+        if attack.needs_gradients and not (usable := _usable_gradients(model, labels)).all():
             if not _repair(model, labels, Clouds.from_arrays(batch.points, batch.ids, device)):
-                advance(len(batch))
-                return Generated(list(batch.points), "none")
+                rest, outputs = (
+                    batch.select(np.flatnonzero(usable)),
+                    dict(zip(batch.ids, batch.points, strict=True)),
+                )
+                advance(len(batch) - len(rest))
+                if len(rest):
+                    outputs |= zip(
+                        rest.ids,
+                        generate(attack, threat, source, rest, seed, device, advance).clouds,
+                        strict=True,
+                    )
+                return Generated(list(outputs.values()), {"gradients_none": len(batch) - len(rest)})
+            findings["gradients_straight_through"] = int((~usable).sum())
         with _reporting(model, attack.model_calls or 1, len(batch), advance):
             output = attack.run(model, clouds, labels, threat, CloudRandom(seed, batch.ids, device))
     if not isinstance(output, Clouds):
@@ -58,7 +65,7 @@ def generate(
     if output.ids != clouds.ids or output.points.shape[-1] != clouds.points.shape[-1]:
         raise EvaluationError("the attack must return the clouds that it got, in order, with their channels")
     pairs = zip(output.to_arrays(), batch.points, strict=True)
-    return Generated([from_unit_ball(after, before) for after, before in pairs], gradients)
+    return Generated([from_unit_ball(after, before) for after, before in pairs], findings)
 
 
 @contextmanager
@@ -79,8 +86,8 @@ def _reporting(
     advance(left * work / calls)
 
 
-def _has_gradients(model: InUnitFrame, labels: Tensor) -> bool:
-    """Whether every cloud's is finite and not zero."""
+def _usable_gradients(model: InUnitFrame, labels: Tensor) -> np.ndarray:
+    """Per cloud, whether its gradient is finite and not zero."""
     xyz = model.clean.xyz.clone().requires_grad_()
     try:
         margins = margin(model(model.clean.with_xyz(xyz)), labels)
@@ -88,8 +95,8 @@ def _has_gradients(model: InUnitFrame, labels: Tensor) -> bool:
     except torch.OutOfMemoryError:
         raise
     except (RuntimeError, ValueError):  # there is no graph, or the model refuses a tensor that has one
-        return False
-    return bool(gradient.flatten(1).any(1).all() and gradient.isfinite().all())
+        gradient = torch.zeros_like(xyz)
+    return (gradient.flatten(1).any(1) & gradient.flatten(1).isfinite().all(1)).cpu().numpy()
 
 
 def _repair(model: InUnitFrame, labels: Tensor, user_clouds: Clouds) -> bool:
@@ -97,6 +104,6 @@ def _repair(model: InUnitFrame, labels: Tensor, user_clouds: Clouds) -> bool:
     with suppress(LookupError):  # a module's hooks did not run in pairs
         for candidate in repairs(model.model, user_clouds):
             model.model = candidate
-            if _has_gradients(model, labels):
+            if _usable_gradients(model, labels).all():
                 return True
     return False

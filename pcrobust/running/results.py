@@ -72,21 +72,18 @@ class Results:
         return self._clouds(row_id, "clean_files")
 
     def pairs(self, row_id: str, cloud_ids: Collection[str]) -> Iterator[tuple[str, np.ndarray, np.ndarray]]:
-        """The id, the clean and the adversarial form of each of these clouds, a shard at a time."""
-        row, changed = self._finished(row_id), dict[str, np.ndarray]()
-        generated = self._entries(row_id, "cloud_files")
-        for records, clean_file in zip(
-            self._entries(row_id, "record_files"), row["clean_files"], strict=False
-        ):
-            if wanted := [name for name in records.arrays["id"] if name in cloud_ids]:
-                while not changed.keys() >= set(wanted):
-                    changed = {
-                        name: cloud
-                        for name, cloud in (changed | next(generated).clouds()).items()
-                        if name in cloud_ids
-                    }
-                clean = self._read(clean_file).clouds()
-                yield from ((name, clean[name], changed.pop(name)) for name in wanted)
+        """The id, the clean and the adversarial form of each of these attacked clouds, a shard at a time."""
+        left, changed = set(cloud_ids), dict[str, np.ndarray]()
+        generated, cleans = (self._entries(row_id, files) for files in ("cloud_files", "clean_files"))
+        while left:
+            for name, clean in next(cleans).clouds().items():
+                if name in left:
+                    while name not in changed:
+                        changed |= {
+                            key: cloud for key, cloud in next(generated).clouds().items() if key in left
+                        }
+                    left.remove(name)
+                    yield name, clean, changed.pop(name)
 
     def _clouds(self, row_id: str, files: str) -> dict[str, np.ndarray]:
         return {

@@ -4,6 +4,7 @@ python -m tests.benchmarks.speed --data-root DIR
 """
 
 import argparse
+import itertools
 import resource
 import statistics
 import sys
@@ -19,7 +20,7 @@ from tests.reference.copies import plain_copy
 
 BATCH_SIZES = (1, 2, 4, 8, 32)
 ROUNDS = 3
-STEPS = 250
+STEPS = 250  # those of `minimal`
 
 
 def step_seconds(model, points, labels, batch_size):
@@ -64,11 +65,11 @@ def main():
     fast = pcrobust.load_model("pointnet")
     points, labels = correctly_classified(fast, options.dataset, options.data_root, options.clouds)
     attacks = {}
-    for mode in "move", "add":
+    for name, mode in itertools.product(("minimal", "frontier"), ("move", "add")):
         started = time.perf_counter()
-        attack = {"name": "minimal", "mode": mode, "steps": STEPS}
+        attack = {"name": name, "mode": mode}
         summary = pcrobust.evaluate(fast, points, labels, attack, device="cpu").summary
-        attacks[mode] = (time.perf_counter() - started) / summary["attacked"], summary
+        attacks[f"{name}, {mode}"] = (time.perf_counter() - started) / summary["attacked"], summary
     memory = peak_megabytes()  # before the baseline has run
     steps = best_steps({"plain": plain_copy(fast), "pcrobust": fast}, points[:32], labels[:32])
 
@@ -77,9 +78,9 @@ def main():
         (f"step, {name}, batch {size}", 1e3 * took, baseline / took, "")
         for name, (took, size) in steps.items()
     ]
-    for mode, (took, row) in attacks.items():
+    for name, (took, row) in attacks.items():
         outcome = f"{row['successes']}/{row['attacked']} broken, {row['mean_points']:.1f} points"
-        rows.append((f"minimal, {mode}, {STEPS} steps", 1e3 * took, STEPS * baseline / took, outcome))
+        rows.append((name, 1e3 * took, STEPS * baseline / took, outcome))
     print(tabulate(rows, ("", "ms per cloud", "times the baseline", ""), floatfmt=".2f"))
     print(
         f"attacks' peak memory {memory:.0f} MB; {torch.get_num_threads()} threads; torch {torch.__version__}"

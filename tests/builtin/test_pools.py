@@ -72,8 +72,16 @@ def test_prices_equal_the_change_from_really_adding_or_dropping_a_point(pool):
         lambda: OnePool(POOLS["amax"], lambda x: x - x.mean(2, keepdim=True)),
         lambda: OnePool(lambda x: x.gather(2, x.max(2, keepdim=True).indices)),
         lambda: OnePool(lambda x: functional.max_pool1d(x, 40)),
+        lambda: OnePool(lambda x: torch.cat([one.amax(2) for one in x.split(1)])),
     ],
-    ids=["mean", "max and mean", "centres the cloud", "uses the indices", "fixed size"],
+    ids=[
+        "mean",
+        "max and mean",
+        "centres the cloud",
+        "uses the indices",
+        "fixed size",
+        "one cloud at a time",
+    ],
 )
 def test_other_ways_for_points_to_meet_are_noticed(module):
     assert not has_only_pools(frozen(module()), Clouds.from_arrays(ragged_clouds()))

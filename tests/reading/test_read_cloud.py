@@ -38,6 +38,7 @@ def saved(name, content):
         text("   ", "# from a scanner\n", before="  ") + "# end\n",
         text(",", "id,x,y,z\n", before="9,") + ",,,\n",
         text('","', before='"', after='"'),
+        text(",", "x,y,z,remark\n", after=",").replace("6,", "6,far"),
         text(head="4\n", after=" 17"),
         text(head="//X Y Z\n"),
     ],
@@ -66,6 +67,7 @@ def test_a_header_orders_the_columns_and_no_digit_is_lost(rows, delimiter, order
         ("1.O 2 3\n4 5 6\n", "'1.O'"),
         ("#N/A,#N/A,#N/A\n1,2,3\n", "#N/A"),
         ("1,2,3\n#N/A,2,3\n", "#N/A"),
+        ("n/a,n/a,3.5\n1,2,3\n", "line 1 is neither"),
         ("1 2 3\n4 nan 6\n", "point 2 has a NaN"),
         ("1,234;5;6\n7;8;9,000\n", "decimals or thousands"),
         ("x,y,z\n1,5,2,5,3,5\n", "names 3 columns"),
@@ -154,6 +156,8 @@ def test_limits_and_pickles(monkeypatch):
 
 
 def test_files_as_published(real_data):
+    if not (real_data / "formats").is_dir():
+        pytest.skip("there is no formats/ in PCROBUST_TEST_DATA")
     clouds = {path.name: read_cloud(path) for path in (real_data / "formats").iterdir()}
     np.testing.assert_array_equal(clouds["bathtub_0108.off"], clouds["bathtub_0108_joined_header.off"])
     np.testing.assert_array_equal(clouds["diamond.ply"], clouds["diamond_ascii.ply"])

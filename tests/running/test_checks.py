@@ -9,7 +9,7 @@ import pcrobust
 from pcrobust import Samples
 from pcrobust.geometry.frame import from_unit_ball
 from pcrobust.running.unit_frame import InUnitFrame
-from tests.toys import Ceiling, Shell, rings
+from tests.toys import Ceiling, Lift, Shell, calls, rings
 
 THREAT = {"points": 2, "radius": 0.25}  # the ceiling is 0.2 above each ring's highest point
 
@@ -61,6 +61,24 @@ class Opaque(Ceiling):
 def test_a_gradient_free_search_takes_over_and_finds_the_fewest_points(threat):
     row = pcrobust.evaluate(Opaque(), rings(2), [0, 0], threat=threat).summary
     assert (row["robust_accuracy"], row["median_points"], row["no_gradients"]) == (0, 1, True)
+
+
+def test_one_cloud_without_a_gradient_does_not_spare_the_others():
+    class Floored(Ceiling):
+        def forward(self, points):
+            return super().forward(points.clamp(min=0.4))
+
+    attack, clouds = Lift(), [*rings(2), *rings(1, top=0.3)]
+    result = pcrobust.evaluate(
+        Floored(),
+        clouds,
+        [0] * 3,
+        attack,
+        threat={"points": 1, "radius": 0.5},
+        ids=["ring0", "ring1", "ring2"],
+    )
+    assert calls == [("lift", ("ring0", "ring1"))] and result.success.all()
+    assert "Gradients vanished (1 clouds)" in result.summary["notes"][0]
 
 
 def test_misleading_gradients_are_caught_by_the_spot_check():

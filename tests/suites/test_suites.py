@@ -1,11 +1,14 @@
 from pathlib import Path
 
+import numpy as np
 import pytest
 
+import pcrobust
 from pcrobust import InputError, Threat
 from pcrobust.plugins.registry import Registry
 from pcrobust.suites.reader import parse_yaml
 from pcrobust.suites.suite import find_suite, load_suite
+from tests import toys
 
 SUITE = """\
 seed: 3
@@ -98,3 +101,26 @@ def test_another_encoding_is_named():
 @pytest.mark.parametrize(("name", "attacks"), [("quick", 2), ("paper", 99)])
 def test_shipped_suites_are_valid(name, attacks):
     assert sum(len(e.attacks) for e in load_suite(find_suite(name), Registry()).experiments) == attacks
+
+
+def test_the_standard_suite_runs_on_any_model_and_is_pinned(cli):
+    np.savez("rings.npz", points=toys.rings(2, top=0.65), labels=[0, 0])
+    model, data = "{name: module, factory: 'tests.toys:Ceiling'}", "{name: files, path: rings.npz}"
+    assert cli("run", "standard", "--model", model, "--dataset", data).exit_code == 0
+    rows, frontier = (
+        pcrobust.load_results("results/standard").rows,
+        {"target": None, "steps": 48, "searches": 3},
+    )
+    assert [
+        (row["threat"]["label"], row["attack"], row["params"], row["robust_accuracy"]) for row in rows
+    ] == [
+        ("move, <=10 points, hausdorff <=0.1", "frontier", frontier, 0),
+        (
+            "move, <=10 points, hausdorff <=0.1",
+            "random_search",
+            {"target": None, "queries": 500, "patience": 0},
+            0,
+        ),
+        ("add, <=10 points, hausdorff <=0.1", "frontier", frontier, 0),
+        ("drop, <=50 points, hausdorff <=0.1", "frontier", frontier, 1),
+    ]

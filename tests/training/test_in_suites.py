@@ -7,6 +7,7 @@ import yaml
 
 import pcrobust
 from pcrobust import InputError
+from pcrobust.nn.weights import read_weights
 from pcrobust_builtin.datasets.modelnet40 import CLASS_NAMES
 from pcrobust_builtin.models.pointasnl import PointASNL
 from pcrobust_builtin.models.pointnet import PointNet
@@ -50,3 +51,16 @@ def test_training_that_diverges_skips_its_cells_alone():
 def test_a_dataset_without_a_train_split_is_not_trained_on(run_toys):
     with pytest.raises(InputError, match="its test clouds as its train split"):
         run_toys({"models": [SMALL]})
+
+
+def test_a_model_entry_fine_tunes_the_shipped_weights_and_keeps_their_classes():
+    recipe = {"fine_tune": True, "epochs": 4, "learning_rate": 1e-5, "half_from": 0, "full_from": 0}
+    Path("suite.yaml").write_text(
+        "experiments: [{name: a, datasets: x, models: x, attacks: {name: pgd, steps: 1}}]"
+    )
+    data, model = {"name": "shapes", "per_class": 1, "points": 256}, {"name": "pointnet", "training": recipe}
+    (row,) = pcrobust.run("suite.yaml", models=[model], datasets=[data]).rows
+    stored = read_weights(next(Path("cache/weights").glob("*.safetensors")))
+    shipped = read_weights(PointNet.shipped_weights)
+    assert (row["model_params"]["training"], stored.class_names) == (recipe, shipped.class_names)
+    assert 0 < (stored.tensors["head.2.bias"] - shipped.tensors["head.2.bias"]).abs().max() < 1e-3

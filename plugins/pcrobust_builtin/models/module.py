@@ -42,7 +42,9 @@ class ImportedModule(Model):
             factory = find_object(self.factory, self.root)
             module = factory if isinstance(factory, nn.Module) else factory(**self.args)
             files = [
-                Path(file) for known in list(sys.modules.values()) if (file := vars(known).get("__file__"))
+                Path(file)
+                for known in list(sys.modules.values())
+                if (file := getattr(known, "__dict__", {}).get("__file__"))
             ]
         classifier = wrap(module, self.layout, self.class_names, self.output, self.single_score)
         # Any of the project's own code may change what the model does.

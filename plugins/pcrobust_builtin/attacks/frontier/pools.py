@@ -41,12 +41,12 @@ def has_only_pools(model: Classifier, clean: Clouds) -> bool:
     """Whether, with its pools held fixed, the model makes the same of a few points as it does among many."""
     if model.random:
         return False
-    rows = torch.arange(_PROBE_POINTS, device=clean.xyz.device)
-    points = clean.filled()[:1, rows % clean.xyz.shape[1]]
+    rows = torch.arange(_PROBE_POINTS, device=clean.xyz.device).expand(2, -1)
+    extra = clean.filled()[0, rows % clean.xyz.shape[1], 3:]
     # Scattered far and wide, so that a step that drops or moves outliers shows.
-    noise = torch.randn(1, _PROBE_POINTS, 3, generator=torch.Generator().manual_seed(0)).to(points)
-    probe = Clouds.from_tensor(torch.cat([noise, points[..., 3:]], -1), clean.ids[:1])
-    pools, few = Pools(model, probe), rows[None, :_PROBE_PART]
+    noise = torch.randn(2, _PROBE_POINTS, 3, generator=torch.Generator().manual_seed(0)).to(extra)
+    probe = Clouds.from_tensor(torch.cat([noise, extra], -1), clean.ids[:1] * 2)
+    pools, few = Pools(model, probe), rows[:, :_PROBE_PART]
     try:
         logits = pools.logits(probe.mask, noise[:, :1], few[:, :1], ~probe.mask[:, :1])
         replayed, inputs = pools.replay(noise[:, :_PROBE_PART], few)
