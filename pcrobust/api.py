@@ -11,13 +11,14 @@ from torch import nn
 from pcrobust.devices import choose_device
 from pcrobust.errors import InputError
 from pcrobust.judging.referee import Records, worst_attack, worst_case
-from pcrobust.judging.requirements import NEEDS_A_LIMIT, Requirements, check_requirement
+from pcrobust.judging.requirements import Requirements
 from pcrobust.nn.classifier import Classifier
 from pcrobust.nn.wrap import wrap
 from pcrobust.plugins.contracts import Attack, Defense, Model
 from pcrobust.plugins.registry import Registry
 from pcrobust.running.cells import Heading, Part, cells_for
 from pcrobust.running.job import SuiteJob
+from pcrobust.running.plan import refuse_misleading
 from pcrobust.running.results import Results
 from pcrobust.running.rows import finished_row
 from pcrobust.running.runner import Outcome, Runner
@@ -35,6 +36,7 @@ class Evaluation:
     success: np.ndarray  # one bool per input cloud
     adversarial: list[np.ndarray]  # the input itself where it was not attacked
     records: Records
+    unmet: list[str]  # each requirement that does not hold, with its reason
 
 
 def load_model(name: str, weights: Path | str | None = None, **params: Any) -> Classifier:
@@ -57,6 +59,7 @@ def evaluate(
     adaptive: bool = True,
     ids: Iterable[object] | None = None,
     class_names: Sequence[str] | None = None,
+    require: Mapping[str, Any] | None = None,
     device: str | None = None,
 ) -> Evaluation:
     """Attack `model` on the clouds that it gets right, and judge the outcome.
@@ -68,6 +71,10 @@ def evaluate(
     registry, classifier = Registry(), wrap(model)
     chosen = choose_attack(attack, Threat.parse(threat or {}, "threat"), registry)
     guard = choose(Defense, defense or "none", registry)
+    required = Requirements.parse(require or {}, "require")
+    required.check_threat(chosen.threat)
+    if required.baseline:
+        raise InputError("a baseline is a stored run, so it needs a suite")
     if labels is None:
         points, labels = clouds_and_labels(points, seed)
     if getattr(classifier, "layout", None) == "BCN":  # the data that such a module is used to
@@ -76,6 +83,7 @@ def evaluate(
     heading = Heading("evaluate", Part("points", "points"), Part(classifier.name, classifier.name), guard)
     with Subjects(choose_device(device)) as subjects:
         setting = subjects.setting(samples, classifier, classifier.name, guard.plugin)
+        refuse_misleading(required, [chosen], setting, adaptive)
         cells = list(cells_for(heading, chosen, setting, seed, adaptive))
         if reason := next((cell.skipped for cell in cells if cell.skipped), None):
             raise InputError(reason)
@@ -91,9 +99,10 @@ def evaluate(
     ]
     notes = {name: note for outcome in outcomes for name, note in outcome.cloud_files.items()}
     summary = finished_row(cells[-1], Outcome(records, outcomes[-1].undefended, cloud_files=notes))
-    return Evaluation(
-        summary | {"cloud_files": [], "clean_files": []}, records["success"], adversarial, records
-    )
+    summary |= {"cloud_files": [], "clean_files": []}
+    verdicts = required.verdicts(records, summary["no_gradients"]).items()
+    unmet = [f"{name}: {reason}" for name, (passed, reason) in verdicts if not passed]
+    return Evaluation(summary, records["success"], adversarial, records, unmet)
 
 
 def assert_robust(
@@ -113,27 +122,13 @@ def assert_robust(
         "robust_accuracy": robust_accuracy,
         "median_points": median_points,
     }
-    require = Requirements.parse(
-        {name: {"min": v} for name, v in least.items() if v is not None}, "assert_robust"
-    )
-    if not require.model_fields_set:
+    require = {name: {"min": value} for name, value in least.items() if value is not None}
+    if not require:
         raise InputError(f"give at least one of {', '.join(least)}")
-    result = evaluate(model, points, labels, **options)
-    row = result.summary
-    if require.needs_attacks and row["defense"] != "none" and not row["adaptive"]:
-        raise InputError("an attack that ignores the defense cannot show robustness; remove adaptive=False")
-    if require.needs_attacks and row["params"].get("target") is not None:
-        raise InputError("an attack that aims for one class cannot show robustness; remove its target")
-    if robust_accuracy is not None and not (row["threat"]["points"] or row["threat"]["radius"]):
-        raise InputError(NEEDS_A_LIMIT)
-    checks = {
-        f"{figure} {bounds.label}": check_requirement(figure, bounds, result.records, row["no_gradients"])
-        for figure, bounds in require.stated()
-    }
-    if failures := [f"{name}: {reason}" for name, (passed, reason) in checks.items() if not passed]:
-        raise AssertionError(
-            "\n".join([f"Not met under {row['threat']['label']}:", *failures, *row["notes"]])
-        )
+    result = evaluate(model, points, labels, require=require, **options)
+    if result.unmet:
+        threat, notes = result.summary["threat"]["label"], result.summary["notes"]
+        raise AssertionError("\n".join([f"Not met under {threat}:", *result.unmet, *notes]))
     return result
 
 

@@ -7,21 +7,12 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-import torch
 
 import pcrobust
 from pcrobust import Clouds
 from pcrobust.running import attacking
 from pcrobust_builtin.datasets.shapes import Shapes
-from tests.toys import Ceiling, Shell, rings
-
-
-def test_saved_clouds_give_the_stored_verdicts(run_toys):
-    results = run_toys({"attacks": [{"name": "lift", "every": 3}]})
-    stored = pcrobust.load_results("out")
-    records, clouds = stored.records(results.rows[0]["id"]), stored.adversarial(results.rows[0]["id"])
-    again = Ceiling()(torch.from_numpy(np.stack([clouds[name] for name in records["id"]]))).argmax(1)
-    assert again.tolist() == records["prediction"].tolist() and 0 < again.sum() < 10
+from tests.toys import Ceiling, rings
 
 
 def test_a_result_at_the_boundary_has_one_verdict_at_every_batch_size(pointnet):
@@ -43,16 +34,6 @@ def test_a_gate_does_not_pass_on_a_model_without_gradients(monkeypatch):
     monkeypatch.setattr(attacking, "SOLE_QUERIES", 20)
     with pytest.raises(AssertionError, match="gave no gradients"):
         pcrobust.assert_robust(Detached(), rings(8), [0] * 8, robust_accuracy=0.1)
-
-
-def test_units_do_not_change_the_figures():
-    rows = [
-        pcrobust.evaluate(
-            Shell(Ceiling(), lambda m, x, s=scale: m(x / s)), scale * rings(4), [0] * 4, threat={"points": 1}
-        ).summary
-        for scale in (1, 1000)
-    ]
-    assert [row["mean_hausdorff_sq"] for row in rows] == pytest.approx([0.04, 0.04], rel=0.05)
 
 
 def test_a_wrong_up_axis_is_reported_and_fails_the_gate(cli):

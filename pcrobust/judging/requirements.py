@@ -8,12 +8,12 @@ from typing import Self
 import numpy as np
 from pydantic import Field, NonNegativeFloat, model_validator
 
+from pcrobust.errors import InputError
 from pcrobust.judging.intervals import median_interval, paired_interval
 from pcrobust.judging.referee import Records, points_to_break
 from pcrobust.judging.summary import summarise
 from pcrobust.settings import Settings
-
-NEEDS_A_LIMIT = "robust_accuracy cannot be required without a limit: set the threat's points or radius"
+from pcrobust.threat import Threat
 
 
 class Bounds(Settings):
@@ -59,15 +59,27 @@ class Requirements(Settings):
     def stated(self) -> Iterator[tuple[str, Bounds]]:
         return ((name, bounds) for name, bounds in self if isinstance(bounds, Bounds))
 
+    def check_threat(self, threat: Threat) -> None:
+        if (self.robust_accuracy or self.baseline) and threat.unbounded:
+            raise InputError(
+                "robust_accuracy cannot be required without a limit: set the threat's points or radius"
+            )
+
+    def verdicts(self, records: Records | None, no_gradients: bool) -> dict[str, tuple[bool, str]]:
+        """For each but the baseline, whether it holds on `records` (None if a cell did not run), and why."""
+        return {
+            f"{figure} {bounds.label}": _check_figure(figure, bounds, records, no_gradients)
+            for figure, bounds in self.stated()
+        }
+
     @property
     def needs_attacks(self) -> bool:
         return bool(self.robust_accuracy or self.median_points or self.baseline)
 
 
-def check_requirement(
+def _check_figure(
     figure: str, bounds: Bounds, records: Records | None, no_gradients: bool
 ) -> tuple[bool, str]:
-    """Whether it holds on `records` (None if a cell did not run), and why."""
     if reason := _obstacle(records, no_gradients and figure != "clean_accuracy"):
         return False, reason
     assert records

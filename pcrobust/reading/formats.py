@@ -89,8 +89,8 @@ def _obj(path: Path, normals: bool) -> Stored:
 
     text = read_text(path)
     # trimesh splits, repeats and leaves out vertices to suit the faces.
-    points = parse_points("\n".join(re.findall(r"(?m)^\s*v\s+(.*)", text)))
-    if not re.search(r"(?m)^\s*f\s", text):
+    points = parse_points("\n".join(re.findall(r"(?m)^[ \t]*v[ \t]+(.*)", text)))
+    if not re.search(r"(?m)^[ \t]*f\s", text):
         return Stored(points)
     return Stored(
         points, trimesh.load_mesh(io.StringIO(text), "obj", process=False, skip_materials=True).triangles

@@ -12,7 +12,9 @@ _NUMBER = re.compile(
 )
 _COMMENT = re.compile(r"\s*(#(?![A-Z/0]{3,}[!?]?\s*([,;\t]|[-\d]|$))|//|%)")  # unlike a spreadsheet's #N/A
 _BLANK = re.compile(r'[\s,;"]*')
+_DECORATION = re.compile(r"[(\[].*|_m$|^(points?|position|pos|coord)|[\W_]")  # as in "X [m]" or "pos_x"
 _NAMES = ("x", "y", "z", "nx", "ny", "nz")
+_ENOUGH = 500  # characters, to tell what a line is
 
 Line = tuple[int, str]  # its number, and its text
 
@@ -28,19 +30,8 @@ def parse_points(text: str, width: int = 3, most: int | None = None) -> np.ndarr
     if heading.isdigit() and int(heading) != len(rows):  # as in a PTS file
         raise ValueError(f"it announces {heading} points, but has {len(rows)}")
     rows, delimiter = rows[:most], _delimiter(rows[0][1])
-    names = _split(
-        heading.lstrip("#/% ").rstrip(",;"), delimiter if delimiter and delimiter in heading else None
-    )
-    columns, found = _named_columns(names, width), _common_width(rows, delimiter)
-    filled = len(_split(rows[0][1].rstrip(",; \t"), delimiter))
-    if columns and not filled <= len(names) <= found:
-        raise ValueError(f"the header names {len(names)} columns, but line {rows[0][0]} has {filled}")
-    if (
-        len(names) == found
-        and not _COMMENT.match(heading)
-        and any("." in name and _NUMBER.fullmatch(name) for name in names)
-    ):
-        raise ValueError(f"line {lines[start - 1][0]} is neither a header nor a point")
+    found, filled = _common_width(rows, delimiter), len(_split(rows[0][1].rstrip(",; \t"), delimiter))
+    columns = _header_columns(lines[start - 1], delimiter, width, range(filled, found + 1)) if start else []
     if found < width:
         raise ValueError(f"line {rows[0][0]} has {found} values, not {width}")
     points = _numbers(rows, delimiter, columns or range(width))
@@ -50,7 +41,7 @@ def parse_points(text: str, width: int = 3, most: int | None = None) -> np.ndarr
 
 
 def _is_data(line: str) -> bool:
-    fields = re.split(r'[\s;"]+|,(?!\d)|,(?=[^\s;]*[.,])|(?<=\D),|(?<=\.\d),', line)
+    fields = re.split(r'[\s;"]+|,(?!\d)|,(?=[^\s;]*[.,])|(?<=\D),|(?<=\.\d),', line[:_ENOUGH])
     return not _COMMENT.match(line) and sum(bool(_NUMBER.fullmatch(field)) for field in fields) >= 2
 
 
@@ -66,22 +57,25 @@ def _delimiter(line: str) -> str | None:
 def _split(line: str, delimiter: str | None) -> list[str]:
     if delimiter is None:
         return line.split()
-    return (
-        next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
-        if '"' in line
-        else line.split(delimiter)
+    if '"' in line:
+        return next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
+    return line.split(delimiter)
+
+
+def _header_columns(heading: Line, delimiter: str | None, width: int, widths: range) -> list[int]:
+    """Where the line above rows of one of `widths` puts the wanted columns. Nothing, if it is no header."""
+    number, text = heading
+    words = _split(
+        text.strip().lstrip("#/% ").rstrip(",;"), delimiter if delimiter and delimiter in text else None
     )
-
-
-def _named_columns(header: Sequence[str], width: int) -> list[int]:
-    """Where the header puts the wanted columns, or nothing if it names none of them."""
-    names = [
-        re.sub(r"[(\[].*|_m$|^(points?|pos|position|coord)|[\W_]", "", name.strip(' "').lower())
-        for name in header
-    ]
-    names = [name.replace("normal", "n") for name in names]
-    if not set(names) & set(_NAMES[:3]):
+    names = [_DECORATION.sub("", word.strip(' "').lower()).replace("normal", "n") for word in words]
+    fits, is_comment = len(names) in widths, _COMMENT.match(text)
+    if fits and not is_comment and any("." in word and _NUMBER.fullmatch(word) for word in words):
+        raise ValueError(f"line {number} is neither a header nor a point")
+    if len(set(names) & set(_NAMES[:3])) < 2 or (is_comment and not fits):
         return []
+    if not fits:
+        raise ValueError(f"the header names {len(names)} columns, but the rows have {widths.start}")
     for name in _NAMES[:width]:
         if names.count(name) != 1:
             raise ValueError(f"the header has {names.count(name)} columns named {name}")

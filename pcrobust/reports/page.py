@@ -38,7 +38,7 @@ def as_html(results: Results, all_attacked: bool = False) -> str:
     notices = [Markup("<li>{}</li>").format(line) for line in verdicts(results) + problems(results)]
     return templates.get_template("page.html").render(
         headline=headline(results),
-        status=results.exit_status,
+        status="failed" if results.exit_status else "passed" if results.requirements else "done",
         notices=_within(NOTICES_BUDGET, map(str, notices)),
         sections=_within(SECTIONS_BUDGET, sections),
         examples=Markup(",").join(_within(VIEWER_BUDGET, _viewed(results), "null")),

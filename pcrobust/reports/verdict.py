@@ -4,7 +4,7 @@ import re
 from xml.etree import ElementTree
 
 from pcrobust.reports.formats import markdown_table, markdown_text, problems, verdicts
-from pcrobust.reports.tables import tables
+from pcrobust.reports.tables import LEGEND, tables
 from pcrobust.running.results import Results
 
 MOST_CHARACTERS = 60_000  # GitHub takes 65,536 in a comment
@@ -27,7 +27,7 @@ def as_summary(results: Results, all_attacked: bool = False) -> str:
     lines = sorted(verdicts(results), key=lambda line: line.startswith("Met")) + problems(results)
     parts = [f"# Robustness. {headline(results)}\n", *(f"- {markdown_text(line)}" for line in lines)]
     parts += ["\n" + markdown_table(table) for table in tables(results, all_attacked)]
-    text = "\n".join(parts)
+    text = "\n".join([*parts, "", LEGEND])
     if len(text) <= MOST_CHARACTERS:
         return text
     return text[:MOST_CHARACTERS].rpartition("\n")[0] + "\n\nThe rest is in tables.md."

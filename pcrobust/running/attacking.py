@@ -50,9 +50,10 @@ class ShardAttack:
         for indices in batches(clouds.points, self._batch_points):
             batch = clouds.select(indices)
             made = generate(attack, threat, self._source, batch, self._cell.seed, self._device, advance)
-            measure_changes(batch, made.clouds, threat, attack.keeps_limits)  # invalid output is never stored
-            outputs |= zip(batch.ids, made.clouds, strict=True)
-            self._findings.update(made.findings)
+            # Invalid output is never stored.
+            measure_changes(batch, list(made.clouds.values()), threat, attack.keeps_limits)
+            outputs |= made.clouds
+            self._findings += made.findings
         return outputs
 
     def _without_gradients(

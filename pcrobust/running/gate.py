@@ -5,7 +5,7 @@ from pathlib import Path
 
 from pcrobust.errors import InputError
 from pcrobust.judging.referee import Records
-from pcrobust.judging.requirements import Requirements, check_baseline, check_requirement
+from pcrobust.judging.requirements import Requirements, check_baseline
 from pcrobust.running.groups import Group, Row, grouped
 from pcrobust.running.plan import Plan
 from pcrobust.running.results import Results, load_results
@@ -45,10 +45,7 @@ class Gate:
             require = self._requirements[group.experiment]
             records = results.worst_records(group) if require.model_fields_set else None
             no_gradients = any(row["no_gradients"] for row in rows)
-            verdicts = {
-                f"{figure} {bounds.label}": check_requirement(figure, bounds, records, no_gradients)
-                for figure, bounds in require.stated()
-            }
+            verdicts = require.verdicts(records, no_gradients)
             if baseline := require.baseline:
                 name = f"robust_accuracy at most {baseline.max_drop:g} below the baseline"
                 verdicts[name] = check_baseline(baseline, self._before.get(group, {}), records, no_gradients)

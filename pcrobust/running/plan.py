@@ -7,12 +7,13 @@ from itertools import product
 
 from pcrobust.errors import InputError
 from pcrobust.hashing import digest
+from pcrobust.judging.requirements import Requirements
 from pcrobust.plugins.contracts import Dataset, Defense, Model
 from pcrobust.running.cells import Cell, Heading, Part, cells_for
 from pcrobust.running.store import Store
 from pcrobust.running.subjects import Setting, Subjects
 from pcrobust.running.supplies import Supplies, Unavailable, blamed_on
-from pcrobust.suites.suite import Choice, Experiment, Suite
+from pcrobust.suites.suite import AttackChoice, Choice, Experiment, Suite
 from pcrobust.training.job import TrainingJob
 
 
@@ -86,7 +87,8 @@ class Planner:
                 for attack in experiment.attacks:
                     yield Cell(heading, attack, seed, False, None, str(lack), lack.training)
                 continue
-            _check_requirements(experiment, setting)
+            with blamed_on(f"experiment {experiment.name}"):
+                refuse_misleading(experiment.require, experiment.attacks, setting, experiment.adaptive)
             for attack in experiment.attacks:
                 with blamed_on(f"attack {attack.label} on model {pairing.label}"):
                     cells = list(cells_for(heading, attack, setting, seed, experiment.adaptive))
@@ -102,18 +104,21 @@ class Planner:
             return self._subjects.setting(chosen, classifier, model.plugin.identity, defense.plugin)
 
 
-def _check_requirements(experiment: Experiment, setting: Setting) -> None:
-    if not experiment.require.needs_attacks:
+def refuse_misleading(
+    require: Requirements, attacks: Sequence[AttackChoice], setting: Setting, adaptive: bool
+) -> None:
+    """Refuse requirements that these attacks could meet without the model being robust."""
+    if not require.needs_attacks:
         return
-    if setting.defended and not experiment.adaptive:
+    if setting.defended and not adaptive:
         raise InputError(
-            f"experiment {experiment.name}: an attack that ignores the defense cannot show robustness; "
+            "an attack that ignores the defense cannot show robustness; "
             "remove `adaptive: false`, or the requirement"
         )
     names, classes = setting.model.classifier.class_names, setting.model.classes
-    untargeted = {a.threat for a in experiment.attacks if a.plugin.target_class(names, classes) is None}
-    if any(attack.threat not in untargeted for attack in experiment.attacks):
+    untargeted = {a.threat for a in attacks if a.plugin.target_class(names, classes) is None}
+    if any(attack.threat not in untargeted for attack in attacks):
         raise InputError(
-            f"experiment {experiment.name}: an attack that aims for one class cannot show robustness; "
+            "an attack that aims for one class cannot show robustness; "
             "add one without a target under the same threat, or remove the requirement"
         )

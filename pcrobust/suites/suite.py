@@ -9,7 +9,7 @@ from typing import Any, Generic, Self, TypeVar
 
 from pcrobust.errors import InputError, unknown
 from pcrobust.files import read_text
-from pcrobust.judging.requirements import NEEDS_A_LIMIT, Requirements
+from pcrobust.judging.requirements import Requirements
 from pcrobust.plugins.contracts import Attack, Dataset, Defense, Model, Plugin, TargetableAttack
 from pcrobust.plugins.registry import Registry
 from pcrobust.suites.published import CellLabels, match_published
@@ -178,9 +178,8 @@ def _resolve(
         label, count = Counter(choice.label for choice in choices).most_common(1)[0]
         if count > 1:
             raise InputError(f"{label} is listed {count} times")
-    bounded_only = entry.require.robust_accuracy or entry.require.baseline
-    if bounded_only and any(attack.threat.unbounded for attack in attacks):
-        raise InputError(NEEDS_A_LIMIT)
+    for attack in attacks:
+        entry.require.check_threat(attack.threat)
     cells = [
         (a.label, b.label, c.label, d.label) for a, b, c, d in product(datasets, pairings, attacks, defenses)
     ]

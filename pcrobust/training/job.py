@@ -64,13 +64,14 @@ class TrainingJob:
             "model": model.name,
             "params": model.model_dump(mode="json", exclude={"weights", "training"}),
             "class_names": list(class_names),
-            "recipe": recipe.model_dump(),
-            "start_sha256": digest_tensors(network.state_dict()) if recipe.fine_tune else None,
+            "recipe": recipe.model_dump(exclude={"fine_tune"}),
             "seed": seed,
             "dataset": dataset.name,
             "train_clouds": len(self.train),
             "train_sha256": self.train.digest,
         }
+        if recipe.fine_tune:
+            self.card["start_sha256"] = digest_tensors(network.state_dict())
         key = digest(self.card)
         self.out = out or cache_folder() / "weights" / f"{model.name}-{dataset.name}-{key[:12]}.safetensors"
         self.finished = self._earlier_card()
@@ -119,6 +120,6 @@ class TrainingJob:
         if not self.out.exists():
             return None
         card = read_weights(self.out).card
-        if any(card.get(name) != value for name, value in self.card.items()):
+        if any(card.get(name) != self.card.get(name) for name in (*self.card, "start_sha256")):
             raise InputError(f"{self.out} holds other weights; delete it, or choose another output file")
         return card

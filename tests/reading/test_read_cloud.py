@@ -40,6 +40,8 @@ def saved(name, content):
         text('","', before='"', after='"'),
         text(",", "x,y,z,remark\n", after=",").replace("6,", "6,far"),
         text(head="4\n", after=" 17"),
+        text(head="# z is up\n"),
+        text(head="# columns: x y z\n"),
         text(head="//X Y Z\n"),
     ],
 )

@@ -41,6 +41,15 @@ def test_gradients_pass_straight_through_a_wrapper(hide):
     assert torch.is_grad_enabled() and not model._forward_pre_hooks and not model.inner._forward_hooks
 
 
+def test_of_two_branches_the_one_that_matters_gets_the_gradient():
+    branches = nn.ModuleList(
+        [Shell(Ceiling(), lambda inner, x: 1e-3 * inner(x.flip(2).roll(1, 2))), Ceiling()]
+    )
+    model = Shell(branches, lambda parts, x: sum(part(x.detach()) for part in parts))
+    row = pcrobust.evaluate(model, rings(3), [0] * 3, {"name": "pgd", "steps": 8}, threat=THREAT).summary
+    assert (row["robust_accuracy"], len(row["notes"])) == (0, 1)
+
+
 def test_gradients_pass_straight_through_a_defense():
     class Snap(pcrobust.Defense):
         name = "snap"
