@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from pcrobust.api import assert_robust as assert_robust
 from pcrobust.clouds import Clouds
 from pcrobust.errors import EvaluationError, PcrobustError
+from pcrobust.geometry.frame import to_unit_ball
 from pcrobust.judging.changes import measure_change
 from pcrobust.judging.predictions import checked_logits, is_random
 from pcrobust.nn.classifier import Classifier
@@ -16,7 +17,7 @@ from pcrobust.nn.wrap import borrowed, wrap
 from pcrobust.plugins.contracts import Attack, Dataset, Defense, Model
 from pcrobust.randomness import CloudRandom, seeded
 from pcrobust.samples import Samples
-from pcrobust.threat import Mode, Threat
+from pcrobust.threat import POINT_MODES, Mode, Threat
 
 _CPU = torch.device("cpu")
 
@@ -51,7 +52,7 @@ def ragged_clouds(sizes: tuple[int, ...] = (40, 24, 32), channels: int = 3) -> l
     """Rough unit spheres, uneven so that no two points tie in any ranking."""
     draws = [np.random.default_rng(size).normal(size=(size, channels)) for size in sizes]
     norms = [np.linalg.norm(draw[:, :3], axis=1, keepdims=True) for draw in draws]
-    return [(draw / (norm + 0.2)).astype(np.float32) for draw, norm in zip(draws, norms, strict=True)]
+    return [to_unit_ball(draw / (norm + 0.2)) for draw, norm in zip(draws, norms, strict=True)]
 
 
 def check_attack(attack: Attack, mode: Mode | None = None) -> None:
@@ -71,7 +72,7 @@ def check_attack(attack: Attack, mode: Mode | None = None) -> None:
         return output.to_arrays()
 
     for each in [mode] if mode else attack.modes:
-        threat = Threat(mode=each, points=5, radius=0.6)
+        threat = Threat(mode=each, points=5, radius=0.6) if each in POINT_MODES else Threat(mode=each)
         together = run(threat, slice(None), 0)
         for index, (clean, changed) in enumerate(zip(arrays, together, strict=True)):
             try:
@@ -94,7 +95,7 @@ def check_defense(defense: Defense) -> None:
     model = wrap(defense.defend(TinyPool()))
     _check_classifier(model, ragged_clouds(channels=5))
     for size in 1, 2, 3:
-        logits = model(Clouds.from_arrays(ragged_clouds((size,))))
+        logits = model(Clouds.from_arrays([ragged_clouds()[0][:size]]))
         _expect(logits.isfinite().all(), f"it fails on a cloud of {size} points")
 
 

@@ -81,7 +81,7 @@ def main() -> None:
     "--dry-run", is_flag=True, help="Check the suite and show the plan; write and download nothing."
 )
 def run(dry_run: bool, **options: Any) -> None:
-    """Run SUITE: a YAML file, or quick, standard, certified or paper. Running it again resumes it."""
+    """Run SUITE: a YAML file, or a name such as quick, standard or paper. Running it again resumes it."""
     from pcrobust.cli.running import run_and_show
 
     _show_downloads()

@@ -9,10 +9,12 @@ from scipy.spatial import KDTree
 from pcrobust.errors import EvaluationError
 from pcrobust.geometry.frame import centre_and_radius
 from pcrobust.geometry.matching import keeps_order, match_rows
-from pcrobust.threat import Threat
+from pcrobust.geometry.rotations import nearest_rotation
+from pcrobust.threat import POINT_MODES, Threat
 
 # An attack that works in float32 cannot land on its radius more exactly than this.
 _RADIUS_TOLERANCE = 2e-6
+_ANGLE_TOLERANCE = 0.01  # degrees: the turn of a thin cloud about its own length is hard to measure
 
 
 @dataclass(frozen=True)
@@ -25,6 +27,7 @@ class Change:
     chamfer_sq: float
     hausdorff_sq: float
     displacement: float  # the longest move; for an added point, its distance from the clean cloud
+    angle: float  # in degrees; 0 outside rotate mode
     within_threat: bool
 
 
@@ -37,21 +40,27 @@ def measure_change(clean: np.ndarray, changed: np.ndarray, threat: Threat, keeps
     matches = match_rows(clean, changed)
     arrived = changed[matches < 0, :3]
     left = np.delete(clean[:, :3], matches[matches >= 0], axis=0)
-    _check_mode(threat, len(arrived), len(left))
-    if not keeps_order(clean, changed):
-        raise EvaluationError("the points that it kept are out of order")
+    if threat.mode in POINT_MODES:
+        _check_mode(threat, len(arrived), len(left))
+        if not keeps_order(clean, changed):
+            raise EvaluationError("the points that it kept are out of order")
 
     _, radius = centre_and_radius(clean)
+    rounding = _RADIUS_TOLERANCE + np.finfo(clean.dtype).eps * np.abs(clean[:, :3]).max() / radius
+    angle = _rotation_angle(clean, changed, rounding) if threat.mode == "rotate" else 0.0
     outward, inward = _distances(arrived, clean) / radius, _distances(left, changed) / radius
     hausdorff = max(outward.max(initial=0), inward.max(initial=0))
     displacement = outward.max(initial=0)
-    if threat.mode == "move":
+    if threat.mode in ("move", "rotate"):
         displacement = np.linalg.norm(changed[:, :3].astype(np.float64) - clean[:, :3], axis=1).max() / radius
 
     points = max(len(arrived), len(left))
     reach = hausdorff if threat.bound == "hausdorff" else displacement
-    rounding = _RADIUS_TOLERANCE + np.finfo(clean.dtype).eps * np.abs(clean[:, :3]).max() / radius
     within = points <= (threat.points or math.inf) and reach <= (threat.radius or math.inf) + rounding
+    if angle > (threat.angle or 180) + _ANGLE_TOLERANCE + math.degrees(rounding):
+        within = False
+        if keeps_limits:
+            raise EvaluationError(f"it rotates by {angle:.6g} degrees, beyond the threat ({threat.label})")
     if keeps_limits and not within:
         raise EvaluationError(
             f"it changes {points} points, with {threat.bound} {reach:.6g}, beyond the threat ({threat.label})"
@@ -63,8 +72,20 @@ def measure_change(clean: np.ndarray, changed: np.ndarray, threat: Threat, keeps
         chamfer_sq=float(max(np.square(outward).sum() / len(changed), np.square(inward).sum() / len(clean))),
         hausdorff_sq=float(hausdorff**2),
         displacement=float(displacement),
+        angle=angle,
         within_threat=bool(within),
     )
+
+
+def _rotation_angle(clean: np.ndarray, changed: np.ndarray, rounding: float) -> float:
+    if len(changed) != len(clean):
+        raise EvaluationError("it changes the number of points, which rotate mode forbids")
+    centre, radius = centre_and_radius(clean)
+    before, after = ((cloud[:, :3] - centre) / radius for cloud in (clean, changed))
+    rotation = nearest_rotation(before, after)
+    if np.abs(rotation.apply(before) - after).max() > 10 * rounding:
+        raise EvaluationError("it is not a rotation about the centroid")
+    return math.degrees(rotation.magnitude())
 
 
 def _check_mode(threat: Threat, added: int, removed: int) -> None:

@@ -58,8 +58,10 @@ def joined(parts: Sequence[Records]) -> Records:
 
 
 def worst_attack(attacks: Sequence[Records]) -> np.ndarray:
-    """Per cloud, the index of the attack that broke it with the fewest points."""
-    return np.stack([points_to_break(records) for records in attacks]).argmin(0)
+    """Per cloud, the index of the attack that broke it with the fewest points, or the smallest angle."""
+    return np.stack(
+        [points_to_break(records) + records.get("angle", 0) / 1000 for records in attacks]
+    ).argmin(0)
 
 
 def worst_case(attacks: Sequence[Records]) -> Records:

@@ -13,7 +13,7 @@ from pcrobust.judging.intervals import median_interval, paired_interval
 from pcrobust.judging.referee import Records, points_to_break
 from pcrobust.judging.summary import summarise
 from pcrobust.settings import Settings
-from pcrobust.threat import Threat
+from pcrobust.threat import POINT_MODES, Threat
 
 
 class Bounds(Settings):
@@ -62,8 +62,10 @@ class Requirements(Settings):
     def check_threat(self, threat: Threat) -> None:
         if (self.robust_accuracy or self.baseline) and threat.unbounded:
             raise InputError(
-                "robust_accuracy cannot be required without a limit: set the threat's points or radius"
+                "robust_accuracy cannot be required without a limit: set points, radius or angle"
             )
+        if self.median_points and threat.mode not in POINT_MODES:
+            raise InputError(f"median_points says nothing in {threat.mode} mode")
 
     def verdicts(self, records: Records | None, no_gradients: bool) -> dict[str, tuple[bool, str]]:
         """For each but the baseline, whether it holds on `records` (None if a cell did not run), and why."""
@@ -87,7 +89,7 @@ def _check_figure(
         points = points_to_break(records)[records["attacked"]]
         value, (low, high) = float(np.median(points)), median_interval(points)
     else:
-        figures = summarise(records)
+        figures = summarise(records, Threat())
         value, (low, high) = figures[figure], figures[f"{figure}_interval"]
     return _verdict(bounds.contain, value, low, high)
 

@@ -8,12 +8,14 @@ import numpy as np
 from pcrobust.judging.intervals import mean_interval, wilson_interval
 from pcrobust.judging.overlap import OVERLAPS
 from pcrobust.judging.referee import Records, points_to_break
+from pcrobust.threat import POINT_MODES, Threat
 
 _RATES = (
     "clean_accuracy",
     "success_rate",
     "robust_accuracy",
     "certified_accuracy",
+    "corruption_error",
     "defense_success",
     "target_rate",
 )
@@ -23,8 +25,12 @@ _MEANS = [f"mean_{measure}{over}" for over in ("", "_all") for measure in _MEASU
 # The figures of a row that did not run.
 NO_FIGURES: dict[str, None] = dict.fromkeys(
     [
-        *("clouds", "attacked", "successes", "median_points"),
-        *(name for figure in (*_RATES, *_MEANS, *OVERLAPS) for name in (figure, f"{figure}_interval")),
+        *("clouds", "attacked", "successes", "median_points", "median_angle"),
+        *(
+            name
+            for figure in (*_RATES, *_MEANS, "mean_angle", *OVERLAPS)
+            for name in (figure, f"{figure}_interval")
+        ),
     ]
 )
 EMPTY_ROW: dict[str, Any] = {
@@ -39,15 +45,15 @@ EMPTY_ROW: dict[str, Any] = {
 
 def summarise(
     records: Records,
+    threat: Threat,
     undefended: Records | None = None,
     source_right: np.ndarray | None = None,
     target: int | None = None,
     overlap: np.ndarray | None = None,
-    points: int | None = None,
 ) -> dict[str, Any]:
     """`undefended`: the same adversarial clouds, judged without the defense.
 
-    A transfer counts as attacked only the clouds where its source is right too. `points` is the threat's.
+    A transfer counts as attacked only the clouds where its source is right too.
     """
     right = records["attacked"]
     counted = np.ones_like(right) if source_right is None else source_right
@@ -61,23 +67,26 @@ def summarise(
         **_rate("success_rate", success[attacked]),
         **_rate("robust_accuracy", right & ~records["success"]),
     }
-    if points and "certified_points" in records:
-        figures |= _rate("certified_accuracy", right & (records["certified_points"] >= points))
+    if threat.points and "certified_points" in records:
+        figures |= _rate("certified_accuracy", right & (records["certified_points"] >= threat.points))
+    if threat.mode == "corrupt":
+        figures |= _rate("corruption_error", ~right | records["success"])
     if undefended is not None:
         undone = records["prediction"] == records["label"]
         figures |= _rate("defense_success", undone[undefended["success"] & counted])
     if target is not None:
         hits = success & (records["prediction"] == target)
         figures |= _rate("target_rate", hits[attacked & (records["label"] != target)])
-    if attacked.any():
-        median = float(np.median(points_to_break(records)[attacked]))
-        figures["median_points"] = median if math.isfinite(median) else None  # JSON has no infinity
+    figures["median_points"] = _median(points_to_break(records)[attacked])
+    if threat.mode == "rotate":
+        figures["median_angle"] = _median(np.where(success, records["angle"], np.inf)[attacked])
+        figures |= mean_figure("mean_angle", records["angle"][success])
     for over, chosen in ("", success), ("_all", attacked):
         for name in _MEASURES:
-            figures |= _mean(f"mean_{name}{over}", records[name][chosen])
+            figures |= mean_figure(f"mean_{name}{over}", records[name][chosen])
     if overlap is not None:
         for name, shares in zip(OVERLAPS, overlap[attacked & (records["points"] > 0)].T, strict=True):
-            figures |= _mean(name, shares)
+            figures |= mean_figure(name, shares)
     return figures
 
 
@@ -86,8 +95,10 @@ def success_curve(records: Records, budgets: np.ndarray) -> np.ndarray:
     return np.searchsorted(np.sort(points_to_break(records)), budgets, side="right")
 
 
-def robust_curve(records: Records) -> list[list[float]]:
+def robust_curve(records: Records, threat: Threat) -> list[list[float]] | None:
     """[points, robust accuracy] at 0 points, and wherever the accuracy falls."""
+    if threat.mode not in POINT_MODES:
+        return None
     budgets = np.unique(np.append(0, records["points"][records["success"]]))
     standing = records["attacked"].sum() - success_curve(records, budgets)
     return [
@@ -96,13 +107,18 @@ def robust_curve(records: Records) -> list[list[float]]:
     ]
 
 
+def _median(values: np.ndarray) -> float | None:
+    median = float(np.median(values)) if len(values) else math.inf
+    return median if math.isfinite(median) else None  # JSON has no infinity
+
+
 def _rate(name: str, hits: np.ndarray) -> dict[str, Any]:
     if not len(hits):
         return {}
     return {name: float(hits.mean()), f"{name}_interval": list(wilson_interval(int(hits.sum()), len(hits)))}
 
 
-def _mean(name: str, values: np.ndarray) -> dict[str, Any]:
+def mean_figure(name: str, values: np.ndarray) -> dict[str, Any]:
     if not len(values):
         return {}
     return {

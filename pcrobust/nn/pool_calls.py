@@ -29,10 +29,20 @@ class PoolCall:
         x = self.before(x) if self.before else x
         return x if self.weight is None else pointwise(x, self.weight)
 
-    def maxima(self, x: Tensor) -> Tensor:
-        if self.weight is None:
-            return x.max(1).values if x.stride(1) == 1 else max_over_points(x)[0]
-        return linear_max(x, self.weight, self.before)
+    def split(self, size: int, maxima: Tensor | None = None) -> tuple[Tensor, Tensor]:
+        """The maxima (B, D) of the first `size` points, unless they are given, and the rest's features."""
+        first, rest = self.inputs[:, :size], self.inputs[:, size:]
+        if self.weight is not None:
+            return linear_max(first, self.weight, self.before) if maxima is None else maxima, self.features(
+                rest
+            )
+        # One gather in the module's own layout: a gradient in another would slow every layer before it.
+        across = self.inputs.stride(1) == 1
+        winners = first.detach().max(1).indices if across else max_over_points(first.detach())[1]
+        rows = torch.arange(size, self.inputs.shape[1], device=winners.device)[:, None].expand_as(rest)
+        rows = torch.cat([winners[:, None], rows], 1)
+        picked = self.inputs.mT.gather(2, rows.mT).mT if across else self.inputs.gather(1, rows)
+        return picked[:, 0], picked[:, 1:]
 
 
 class PoolsReplaced(TorchFunctionMode):

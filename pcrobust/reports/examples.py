@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -39,14 +40,20 @@ def examples(results: Results, row: Row, count: int) -> Iterator[Example]:
         record = {column: values[places[name]] for column, values in records.items()}
         matches, (centre, radius) = match_rows(clean, changed), centre_and_radius(clean)
         parts = changed[matches >= 0], np.delete(clean, matches[matches >= 0], 0), changed[matches < 0]
-        done = {"move": "moved", "add": "added", "drop": "dropped"}[row["threat"]["mode"]]
         yield Example(
             name,
             class_name(row, record["label"]),
             class_name(row, record["prediction"]),
-            f"{record['points']} point{'' if record['points'] == 1 else 's'} {done}",
+            _change(row["threat"]["mode"], record),
             *(
                 (thinned(part, MOST_DRAWN, np.random.default_rng(0))[:, :3] - centre) / radius
                 for part in parts
             ),
         )
+
+
+def _change(mode: str, record: dict[str, Any]) -> str:
+    if mode == "rotate":
+        return f"Turned by {record['angle']:.0f}°"
+    done = {"move": "moved", "add": "added", "drop": "dropped", "corrupt": "corrupted"}[mode]
+    return f"{record['points']} point{'' if record['points'] == 1 else 's'} {done}"

@@ -122,8 +122,9 @@ def _attacked(row: Row) -> dict[str, Lines]:
 
 
 def _attack_figures(row: Row, over: str) -> dict[str, Lines]:
-    median = row["median_points"]
     optional = {
+        "error %": "corruption_error",
+        "mean corruption error %": "mean_corruption_error",
         "certified %": "certified_accuracy",
         "on target %": "target_rate",
         "undone %": "defense_success",
@@ -133,11 +134,24 @@ def _attack_figures(row: Row, over: str) -> dict[str, Lines]:
         "clean %": _figure(row, "clean_accuracy", 100),
         "success %": _figure(row, "success_rate", 100),
         "robust %": _figure(row, "robust_accuracy", 100),
-        "median points": [f"{median:g}" if median is not None else "inf" if row["attacked"] else "-"],
+        **_costs(row, over),
+        **{header: _figure(row, name, 100) for header, name in optional.items() if row.get(name) is not None},
+    }
+
+
+def _costs(row: Row, over: str) -> dict[str, Lines]:
+    def median(name: str) -> Lines:
+        return [f"{round(row[name], 1):g}" if row[name] is not None else "inf" if row["attacked"] else "-"]
+
+    if row["threat"]["mode"] == "rotate":
+        return {"median angle": median("median_angle"), "mean angle": _figure(row, "mean_angle", 1)}
+    if row["threat"]["mode"] == "corrupt":
+        return {}
+    return {
+        "median points": median("median_points"),
         "mean points": _figure(row, f"mean_points{over}", 1),
         "Chamfer (1e-4)": _figure(row, f"mean_chamfer_sq{over}", 1e4),
         "Hausdorff (1e-2)": _figure(row, f"mean_hausdorff_sq{over}", 1e2),
-        **{header: _figure(row, name, 100) for header, name in optional.items() if row[name] is not None},
     }
 
 

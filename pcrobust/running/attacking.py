@@ -10,6 +10,7 @@ import torch
 
 from pcrobust.batching import batches
 from pcrobust.devices import describe_device
+from pcrobust.errors import EvaluationError
 from pcrobust.judging.predictions import predict
 from pcrobust.judging.referee import measure_changes
 from pcrobust.plugins.contracts import Attack
@@ -32,6 +33,8 @@ class ShardAttack:
     def run(self, clouds: Samples, advance: Callable[[float], None]) -> Entry:
         started, choice = time.perf_counter(), self._cell.attack
         outputs = self._generated(choice.plugin, choice.threat, clouds, advance)
+        if self._findings["gradients_none"] and not choice.backup:
+            raise EvaluationError("the model has no gradient, and this attack needs one")
         if choice.backup and (self._findings or choice.plugin.cross_checked):
             outputs |= self._without_gradients(choice.backup, clouds, outputs)
         runtime = {

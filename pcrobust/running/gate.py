@@ -6,7 +6,7 @@ from pathlib import Path
 from pcrobust.errors import InputError
 from pcrobust.judging.referee import Records
 from pcrobust.judging.requirements import Requirements, check_baseline
-from pcrobust.running.groups import Group, Row, grouped
+from pcrobust.running.groups import Group, Row, grouped, threat_of
 from pcrobust.running.plan import Plan
 from pcrobust.running.results import Results, load_results
 from pcrobust.running.rows import heading_row
@@ -64,7 +64,7 @@ def _comparable_records(baseline: Results, group: Group, rows: Sequence[Row], id
     if not matches:
         raise InputError(f"it has no experiment {group.experiment}")
     threats = sorted({other.threat for other in matches})
-    matches = [other for other in matches if baseline.groups[other][0]["threat"] == rows[0]["threat"]]
+    matches = [other for other in matches if threat_of(baseline.groups[other][0]) == threat_of(rows[0])]
     if not matches:
         raise InputError(f"its threat is {' or '.join(threats)}, not {group.threat}")
     # New weights or another path change a label, so one that has no rival need not match.

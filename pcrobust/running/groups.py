@@ -3,9 +3,12 @@
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple, Self
 
+import numpy as np
+
 from pcrobust.judging.notes import notes_on
 from pcrobust.judging.referee import Records, worst_case
-from pcrobust.judging.summary import robust_curve, summarise
+from pcrobust.judging.summary import mean_figure, robust_curve, summarise
+from pcrobust.threat import Threat
 
 Row = dict[str, Any]
 _SHARED = ("experiment", "title", "show", "dataset", "model", "defense", "threat", "status", "class_names")
@@ -30,6 +33,10 @@ class Group(NamedTuple):
         return "/".join(self[1:])
 
 
+def threat_of(row: Row) -> Threat:
+    return Threat(**{name: value for name, value in row["threat"].items() if name != "label"})
+
+
 def grouped(rows: Iterable[Row]) -> dict[Group, list[Row]]:
     """Without transfers: an attack made for another model says nothing of robustness."""
     groups: dict[Group, list[Row]] = {}
@@ -42,7 +49,11 @@ def grouped(rows: Iterable[Row]) -> dict[Group, list[Row]]:
 def worst_case_row(group: Group, rows: Sequence[Row], records: Sequence[Records]) -> Row:
     first, worst = rows[0], worst_case(records)
     defense = group.defense if any(row["adaptive"] for row in rows) else first["labels"]["defense"]
-    figures, findings = summarise(worst, points=first["threat"]["points"]), {}
+    threat = threat_of(first)
+    figures, findings = summarise(worst, threat), {}
+    if threat.mode == "corrupt":
+        errors = np.mean([~part["attacked"] | part["success"] for part in records], 0)  # per cloud
+        figures |= mean_figure("mean_corruption_error", errors)
     if by_gradients := [
         part for row, part in zip(rows, records, strict=True) if not row.get("gradient_free")
     ]:
@@ -54,6 +65,6 @@ def worst_case_row(group: Group, rows: Sequence[Row], records: Sequence[Records]
         "rows": [row["id"] for row in rows],
         "published": None,
         **figures,
-        "robust_curve": robust_curve(worst),
+        "robust_curve": robust_curve(worst, threat),
         "notes": notes_on(findings, figures),
     }

@@ -15,7 +15,7 @@ from pcrobust.files import read_text, replacing
 from pcrobust.hashing import digest
 from pcrobust.judging.referee import Records, joined, worst_case
 from pcrobust.judging.summary import EMPTY_ROW
-from pcrobust.running.groups import Group, Row, grouped, worst_case_row
+from pcrobust.running.groups import Group, Row, grouped, threat_of, worst_case_row
 from pcrobust.running.store import Entry, read_entry
 
 RESULTS_FORMAT = 1
@@ -59,7 +59,7 @@ class Results:
             worst_case_row(group, rows, [self.records(row["id"]) for row in rows])
             for group, rows in self.groups.items()
             if len(rows) > 1
-            and (rows[0]["threat"]["points"] or rows[0]["threat"]["radius"])
+            and not threat_of(rows[0]).unbounded
             and all(row["status"] == "ok" for row in rows)
         ]
 

@@ -17,13 +17,9 @@ def finished_row(cell: Cell, outcome: Outcome) -> Row:
     runtimes = {tuple(note["runtime"].items()): note["runtime"] for note in notes}
     model = cell.setting.model
     target = cell.attack.plugin.target_class(model.classifier.class_names, model.classes)
+    threat = cell.attack.threat
     figures = summarise(
-        outcome.records,
-        outcome.undefended,
-        outcome.source_right,
-        target,
-        outcome.overlap,
-        cell.attack.threat.points,
+        outcome.records, threat, outcome.undefended, outcome.source_right, target, outcome.overlap
     )
     names = cell.setting.shards[0].class_names or model.classifier.class_names
     findings = Counter(random=int(cell.setting.judge.random), probabilities=int(model.probabilities))
@@ -33,7 +29,7 @@ def finished_row(cell: Cell, outcome: Outcome) -> Row:
         "status": "ok",
         "reason": None,
         **figures,
-        "robust_curve": robust_curve(outcome.records),
+        "robust_curve": robust_curve(outcome.records, threat),
         "notes": notes_on(findings, figures),
         "no_gradients": bool(findings["gradients_none"]),
         "class_names": names and list(names),

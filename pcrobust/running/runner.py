@@ -17,6 +17,7 @@ from pcrobust.running.cells import Cell
 from pcrobust.running.store import Entry, Store, entry_name
 from pcrobust.running.subjects import Subject
 from pcrobust.samples import Samples
+from pcrobust.threat import POINT_MODES
 
 
 @dataclass
@@ -121,7 +122,11 @@ class Runner:
         def compute() -> Entry:
             changes = measure_changes(shard, adversarial, threat, keeps_limits)
             prediction = self._predict(judge, replace(shard, points=adversarial), cell.seed)
-            if "certified_points" in judge.classifier.capabilities and not judge.random:
+            if (
+                "certified_points" in judge.classifier.capabilities
+                and not judge.random
+                and threat.mode in POINT_MODES
+            ):
                 changes["certified_points"] = certify(judge.classifier, shard, threat.mode, self._device)
             clean_prediction = self._clean_predictions(judge, shard, cell.seed)
             return Entry(verdicts(shard, clean_prediction, prediction, changes))

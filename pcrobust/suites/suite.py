@@ -15,7 +15,7 @@ from pcrobust.plugins.registry import Registry
 from pcrobust.suites.published import CellLabels, match_published
 from pcrobust.suites.reader import MAX_CHARACTERS, parse_yaml
 from pcrobust.suites.schema import ExperimentEntry, Show, SuiteFile
-from pcrobust.threat import Threat
+from pcrobust.threat import POINT_MODES, Threat
 
 P = TypeVar("P", bound=Plugin)
 
@@ -128,13 +128,22 @@ def choose_attack(entry: Any, shared: Threat, registry: Registry, folder: Path |
     attack = registry.configure(Attack, _without(entry, {"label", "version", *own}), folder)
     if isinstance(entry, Mapping) and entry.get("version", attack.version) != attack.version:
         raise InputError(f"attack {attack.name} is at version {attack.version}, not {entry['version']!r:.20}")
-    threat = Threat.parse(shared.model_dump() | own, f"attack {attack.name}")
+    threat = Threat.parse(
+        {"mode": attack.default_threat.mode} | shared.model_dump(exclude_unset=True) | own,
+        f"attack {attack.name}",
+    )
     if threat.unbounded:
-        threat = threat.model_copy(update=attack.default_threat.model_dump(include={"points", "radius"}))
+        threat = threat.model_copy(
+            update=attack.default_threat.model_dump(include={"points", "radius", "angle"})
+        )
     if threat.mode not in attack.modes:
         raise InputError(f"attack {attack.name} has no {threat.mode} mode; it has {', '.join(attack.modes)}")
+    if stray := threat.stray_limits():
+        raise InputError(f"attack {attack.name} is in {threat.mode} mode, which has no {' or '.join(stray)}")
     aimed = BACKUP | {"target": attack.target if isinstance(attack, TargetableAttack) else None}
-    backup = registry.configure(Attack, aimed) if attack.needs_gradients else None
+    backup = (
+        registry.configure(Attack, aimed) if attack.needs_gradients and threat.mode in POINT_MODES else None
+    )
     return AttackChoice(attack, _label(attack, entry), threat, backup)
 
 

@@ -1,10 +1,12 @@
 """pcrobust's own methods, registered as anyone else's are."""
 
 from pcrobust import Attack, Dataset, Defense, Model, hookimpl
+from pcrobust_builtin.attacks.corruption import Corruption
 from pcrobust_builtin.attacks.frontier.attack import Frontier
 from pcrobust_builtin.attacks.minimal import Minimal
 from pcrobust_builtin.attacks.pgd import PGD
 from pcrobust_builtin.attacks.random_search import RandomSearch
+from pcrobust_builtin.attacks.rotation import Rotation
 from pcrobust_builtin.attacks.saliency import Saliency
 from pcrobust_builtin.attacks.sinks import Sinks
 from pcrobust_builtin.attacks.sticks import Sticks
@@ -31,7 +33,19 @@ from pcrobust_builtin.models.spidercnn import SpiderCNN
 
 @hookimpl
 def pcrobust_attacks() -> list[type[Attack]]:
-    return [Frontier, Minimal, PGD, RandomSearch, Saliency, Sinks, Sticks, Wicker, Xiang]
+    return [
+        Corruption,
+        Frontier,
+        Minimal,
+        PGD,
+        RandomSearch,
+        Rotation,
+        Saliency,
+        Sinks,
+        Sticks,
+        Wicker,
+        Xiang,
+    ]
 
 
 @hookimpl

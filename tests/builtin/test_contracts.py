@@ -33,7 +33,7 @@ def test_an_attack_keeps_the_contract(name, mode):
 def test_an_attack_repeats_and_succeeds_only_within_its_threat(name, mode):
     model, arrays = TinyPool(), ragged_clouds()
     labels = model(Clouds.from_arrays(arrays)).argmax(1)
-    threat = {"mode": mode, "points": 5, "radius": 0.3}
+    threat = {"mode": mode} | {"rotate": {"angle": 30}, "corrupt": {}}.get(mode, {"points": 5, "radius": 0.3})
     first, second = (pcrobust.evaluate(model, arrays, labels, quick(name), threat=threat) for _ in range(2))
     assert all(np.array_equal(a, b) for a, b in zip(first.adversarial, second.adversarial, strict=True))
     assert first.records["within_threat"][first.success].all()

@@ -74,10 +74,9 @@ class Pools:
 
         def pool(call: PoolCall) -> Tensor:
             # No loose point can reach what the first pool takes from the clean ones.
-            fixed = call.inputs[:, :size] if self.pools else call.inputs[:, :size].detach()
-            clean = _widened(call.maxima(fixed)) if self.pools or unchanged is None else unchanged
+            clean, features = map(_widened, call.split(size, None if self.pools else unchanged))
             clean = clean.masked_fill(~kept.any(1, keepdim=True), _ABSENT)
-            features = _widened(call.features(call.inputs[:, size:])).masked_fill(~used[..., None], _ABSENT)
+            features = features.masked_fill(~used[..., None], _ABSENT)
             maxima = clean.maximum(features.amax(1))
             call = replace(call, inputs=call.inputs.detach())
             self.pools.append(_Pool(call, clean.detach(), features.detach(), maxima))
