@@ -29,7 +29,7 @@ def plot(rows: Sequence[Row], results: Results) -> Figure:
 
 def picture(examples: Sequence[Example]) -> Figure:
     """The adversarial clouds side by side, with new points in red and those that left in blue."""
-    figure = Figure(figsize=(2.6 * len(examples), 2.9), layout="constrained")
+    figure = Figure(figsize=(2.6 * len(examples), 3.3), layout="tight")
     turn, tilt = 0.7, 0.35
     across = np.array([np.cos(turn), 0, np.sin(turn)])
     upward = np.array([np.sin(turn) * np.sin(tilt), np.cos(tilt), -np.cos(turn) * np.sin(tilt)])

@@ -60,7 +60,7 @@ def test_prices_equal_the_change_from_really_adding_or_dropping_a_point(pool):
     )
     torch.testing.assert_close(pools.usefulness(), torch.stack(lost, 1), **close)
     # The soft maximum credits a lead of at most about 11 of its own widths.
-    soft, exact = pools.removal_gains(0.03)[:, :24].flatten(), torch.stack(dropped, 1).flatten()
+    soft, exact = pools.removal_gains(0.03, used[:, 0])[:, :24].flatten(), torch.stack(dropped, 1).flatten()
     assert torch.corrcoef(torch.stack([soft, exact]))[0, 1] > 0.95
 
 

@@ -1,6 +1,7 @@
 """The search for a few points to drop."""
 
 from collections.abc import Callable
+from functools import partial
 
 import torch
 from torch import Tensor
@@ -67,13 +68,13 @@ def _drop_until_success(
     clean, promise = edits.clean, torch.zeros_like(edits.shifts[..., 0])
     free, tie_breaks = clean.mask, 1e-12 * random.uniform(clean.xyz.shape[1])
     while True:
-        margins, gains = removal_gains(aim, edits)
+        margins, gains_for = _appraise(aim, edits)
         succeeds, count = judge(edits.chosen, margins), edits.chosen.sum(1)
         wanted = (1 + count // GROWTH).minimum(most - count) * ~succeeds * free.any(1)
         if not wanted.any():
             edits.chosen[~succeeds] = False
             return promise
-        scores = gains + tie_breaks
+        scores = gains_for(wanted > 0) + tie_breaks
         taken = _highest(scores, free, wanted)
         promise, free = scores.where(taken, promise), free & ~taken
         gone = edits.chosen | taken
@@ -81,8 +82,8 @@ def _drop_until_success(
         edits.chosen[:] = gone & (nearest_sq(clean.xyz, clean.keep(~gone)).sqrt() <= radius[:, None])
 
 
-def removal_gains(aim: Aim, edits: Edits) -> tuple[Tensor, Tensor]:
-    """The margins (B,), and about how much dropping each clean point (B, N) would help."""
+def _appraise(aim: Aim, edits: Edits) -> tuple[Tensor, Callable[[Tensor], Tensor]]:
+    """The margins (B,), and a function of some clouds: how much dropping each point (B, N) would help."""
     clean = edits.clean
     if aim.prices_points:
         pools, nothing = Pools(aim.model, clean), torch.zeros_like(clean.mask[:, :1])
@@ -91,13 +92,13 @@ def removal_gains(aim: Aim, edits: Edits) -> tuple[Tensor, Tensor]:
             pools.logits(clean.mask & ~edits.chosen, loose, nothing.long(), nothing)
         )
         pools.uphill(loss, loose)
-        return margins, pools.removal_gains(SOFTNESS)
+        return margins, partial(pools.removal_gains, SOFTNESS)
     clouds = edits.applied()
     xyz = clouds.xyz.detach().requires_grad_()
     loss, margins = aim.loss_and_margins(aim.model(clouds.with_xyz(xyz)))
     (uphill,) = torch.autograd.grad(-loss.sum(), xyz)
     inward = offsets_to_nearest(clouds.filled()[..., :3], clouds.mask, 1 + STAND_INS)[0].mean(2)
-    return margins, edits.on_clean_rows((uphill * inward).sum(-1))
+    return margins, lambda _: edits.on_clean_rows((uphill * inward).sum(-1))
 
 
 def _highest(scores: Tensor, among: Tensor, counts: Tensor) -> Tensor:

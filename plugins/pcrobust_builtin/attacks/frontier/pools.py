@@ -102,28 +102,24 @@ class Pools:
             lost.append(torch.zeros_like(features[..., 0]).scatter_add(1, winners[:, 0], price * lead))
         return torch.stack(lost).sum(0)[:, 1:]
 
-    def removal_gains(self, softness: float) -> Tensor:
-        """(B, N): the gain from dropping each kept point.
+    def removal_gains(self, softness: float, clouds: Tensor) -> Tensor:
+        """(B, N): the gain from dropping each kept point, for the `clouds` (B,) that are true.
 
         The maxima are softened by `softness` standard deviations: a point whose runner-up is close then
         gets some credit for what dropping both would gain.
         """
-        present = torch.cat([self._kept, self._used], 1)
-        sample = torch.arange(_SCALE_POINTS, device=present.device) % self._clean.lengths[:, None]
-        gains = torch.zeros_like(present, dtype=self._prices[0].dtype)
+        absent = ~torch.cat([self._kept, self._used], 1)
+        sample = torch.arange(_SCALE_POINTS, device=absent.device) % self._clean.lengths[:, None]
+        gains = torch.zeros_like(absent, dtype=self._prices[0].dtype)
         for pool, prices in zip(self.pools, self._prices, strict=True):
-            scales = softness * pool.features(take_rows(pool.call.inputs, sample)).std(1, correction=0).clamp(
-                min=1e-6
-            )
-            parts = (pool.call.inputs, present, scales, prices, gains)
-            step = pool.clouds_at_once(present.shape[1])
-            for x, there, scale, price, gain in zip(*(part.split(step) for part in parts), strict=True):
-                features = pool.features(x) / scale[:, None]
-                features[~there] = _ABSENT
+            for some in clouds.nonzero()[:, 0].split(pool.clouds_at_once(absent.shape[1])):
+                features = pool.features(pool.call.inputs[some])
+                scale = softness * take_rows(features, sample[some]).std(1, correction=0).clamp(min=1e-6)
+                features.div_(scale[:, None])[absent[some]] = _ABSENT
                 # Without a point, a channel's log-sum-exp changes by log(1 - its share).
                 shares = features.sub_(features.amax(1, keepdim=True)).clamp_(min=-30).exp_()
                 changes = shares.div_(-1.00001 * shares.sum(1, keepdim=True)).add_(1).log_()
-                gain += ((price * scale)[:, None] @ changes.mT)[:, 0]
+                gains[some] += ((prices[some] * scale)[:, None] @ changes.mT)[:, 0]
         return gains[:, : self._kept.shape[1]]
 
     def maxima(self, used: Tensor) -> list[Tensor]:

@@ -97,7 +97,9 @@ class Swaps:
     def _change_sources(self, slots: Slots, radius: Tensor) -> None:
         """A point that may roam can come from anywhere, so take it from where its absence helps most."""
         free = slots.clean.mask & ~slots.sources_taken() & (self._hole <= 0.9 * radius[:, None])
-        removals = self._pools.removal_gains(SOFTNESS).masked_fill(~free, -torch.inf)
+        if not free.any():
+            return
+        removals = self._pools.removal_gains(SOFTNESS, free.any(1)).masked_fill(~free, -torch.inf)
         sources = take_rows(slots.xyz, slots.seeds)
         returns = self._pools.gains(sources, slots.seeds, self._pools.maxima(slots.used))
         # The source that is missed most is paired with the point that is missed least, and so on.
