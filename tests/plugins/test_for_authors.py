@@ -44,11 +44,11 @@ class Careless(pcrobust.Attack):
         return clouds.with_xyz(xyz)
 
 
-class Centre(pcrobust.Defense):
-    name = "centre"
+class Whiten(pcrobust.Defense):
+    name = "whiten"
 
     def defend(self, model):
-        return pcrobust.preprocess(model, lambda c: c.with_xyz(c.xyz - c.xyz.mean(1, keepdim=True)))
+        return pcrobust.preprocess(model, lambda c: c.with_xyz(c.xyz / c.xyz.std(1, keepdim=True)))
 
 
 class Untrained(pcrobust.Model):
@@ -65,7 +65,7 @@ class Untrained(pcrobust.Model):
         (testing.check_attack, toys.Misbehave(how="noise"), "beyond the threat"),
         (testing.check_attack, toys.Misbehave(how="tensor"), "must return its clouds"),
         (testing.check_attack, Careless(), "a generator other than"),
-        (testing.check_defense, Centre(), "depend on padding"),
+        (testing.check_defense, Whiten(), "depend on padding"),
         (testing.check_model, Untrained(), "weights differ"),
         (testing.check_dataset, toys.Rings(), "splits share 10 clouds"),
     ],
