@@ -74,3 +74,8 @@ def worst_case(attacks: Sequence[Records]) -> Records:
 
 def points_to_break(records: Records) -> np.ndarray:
     return np.where(records["success"], records["points"], np.inf)
+
+
+def stays_right(records: Records) -> np.ndarray:
+    """Per cloud: right when clean, and not broken."""
+    return records["attacked"] & ~records["success"]

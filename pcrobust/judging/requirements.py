@@ -10,7 +10,7 @@ from pydantic import Field, NonNegativeFloat, model_validator
 
 from pcrobust.errors import InputError
 from pcrobust.judging.intervals import median_interval, paired_interval
-from pcrobust.judging.referee import Records, points_to_break
+from pcrobust.judging.referee import Records, points_to_break, stays_right
 from pcrobust.judging.summary import summarise
 from pcrobust.settings import Settings
 from pcrobust.threat import POINT_MODES, Threat
@@ -101,7 +101,7 @@ def check_baseline(
     if reason := _obstacle(records, no_gradients):
         return False, reason
     assert records
-    was, now = ((part["attacked"] & ~part["success"])[np.argsort(part["id"])] for part in (before, records))
+    was, now = (stays_right(part)[np.argsort(part["id"])] for part in (before, records))
     gained, lost = int((now & ~was).sum()), int((was & ~now).sum())
     interval = paired_interval(gained, lost, len(now))
     passed, reason = _verdict(lambda low, _: low >= -baseline.max_drop, (gained - lost) / len(now), *interval)

@@ -7,7 +7,7 @@ import numpy as np
 
 from pcrobust.judging.intervals import mean_interval, wilson_interval
 from pcrobust.judging.overlap import OVERLAPS
-from pcrobust.judging.referee import Records, points_to_break
+from pcrobust.judging.referee import Records, points_to_break, stays_right
 from pcrobust.threat import POINT_MODES, Threat
 
 _RATES = (
@@ -65,12 +65,12 @@ def summarise(
         "successes": int(success.sum()),
         **_rate("clean_accuracy", right),
         **_rate("success_rate", success[attacked]),
-        **_rate("robust_accuracy", right & ~records["success"]),
+        **_rate("robust_accuracy", stays_right(records)),
     }
     if threat.points and "certified_points" in records:
         figures |= _rate("certified_accuracy", right & (records["certified_points"] >= threat.points))
     if threat.mode == "corrupt":
-        figures |= _rate("corruption_error", ~right | records["success"])
+        figures |= _rate("corruption_error", ~stays_right(records))
     if undefended is not None:
         undone = records["prediction"] == records["label"]
         figures |= _rate("defense_success", undone[undefended["success"] & counted])

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from pcrobust.errors import InputError, unknown
+from pcrobust.errors import InputError
 from pcrobust.files import replacing
 from pcrobust.geometry.matching import match_rows
 from pcrobust.hashing import digest
@@ -27,11 +27,9 @@ _GREY, _RED = (138, 147, 158), (213, 40, 27)
 
 def export(results: Results, form: str, folder: Path, row_ids: Sequence[str] = ()) -> list[Path]:
     """`form` is ply, npz, png or pdf. Returns the files."""
-    finished = {row["id"]: row for row in results.rows if row["status"] == "ok"}
-    if stranger := next((name for name in row_ids if name not in finished), None):
-        raise InputError(unknown("finished row", stranger, finished))
+    rows = [results.finished(name) for name in row_ids] or results.rows
     written = export_curves(results, folder, [form], every_experiment=True) if form in ("png", "pdf") else []
-    for row in (finished[name] for name in row_ids or finished if finished[name]["successes"]):
+    for row in (row for row in rows if row["successes"]):
         if not row["clean_files"]:
             raise InputError(f"row {row['id']} has no stored clean clouds; run the suite again")
         place = folder / _file_name(row["id"])

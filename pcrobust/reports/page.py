@@ -12,7 +12,7 @@ from jinja2 import Environment, FileSystemLoader
 from jinja2.utils import htmlsafe_json_dumps
 from markupsafe import Markup
 
-from pcrobust.judging.referee import worst_case
+from pcrobust.judging.referee import stays_right, worst_case
 from pcrobust.reports.examples import Example, class_name, examples
 from pcrobust.reports.formats import problems, verdicts
 from pcrobust.reports.tables import LEGEND, Table, robust_steps, row_names, tables, with_worst_cases
@@ -102,7 +102,7 @@ def _curves(rows: Sequence[Row]) -> dict[str, Any]:
 def _classes(results: Results, row: Row) -> list[tuple[str, int, int, int]]:
     """Per class, the weakest first: its name, its clouds, and how many are right when clean and attacked."""
     records = worst_case([results.records(name) for name in row.get("rows", [row["id"]])])
-    labels, robust = records["label"], records["attacked"] & ~records["success"]
+    labels, robust = records["label"], stays_right(records)
     clouds, right, still = (np.bincount(labels, hits) for hits in (None, records["attacked"], robust))
     lines = [(class_name(row, n), int(clouds[n]), int(right[n]), int(still[n])) for n in np.unique(labels)]
     return sorted(lines, key=lambda line: (line[3] / line[1], -line[1]))[:MOST_LINES]

@@ -31,14 +31,15 @@ class Gate:
 
     def check_plan(self, plan: Plan) -> None:
         """Refuse a baseline that cannot be compared, before any attack runs."""
-        settings = {cell.id: cell.setting for cell in plan.cells if cell.setting}
-        for group, rows in grouped(heading_row(cell) for cell in plan.cells if cell.setting).items():
-            if baseline := self._baselines.get(group.experiment):
-                ids = [name for shard in settings[rows[0]["id"]].shards for name in shard.ids]
-                try:
-                    self._before[group] = _comparable_records(baseline, group, rows, ids)
-                except InputError as error:
-                    raise InputError(f"the baseline {baseline.path} cannot be compared: {error}") from None
+        cells = [cell for cell in plan.cells if cell.setting and cell.heading.experiment in self._baselines]
+        settings = {cell.id: cell.setting for cell in cells if cell.setting}
+        for group, rows in grouped(map(heading_row, cells)).items():
+            baseline = self._baselines[group.experiment]
+            ids = [name for shard in settings[rows[0]["id"]].shards for name in shard.ids]
+            try:
+                self._before[group] = _comparable_records(baseline, group, rows, ids)
+            except InputError as error:
+                raise InputError(f"the baseline {baseline.path} cannot be compared: {error}") from None
 
     def checks(self, results: Results) -> Iterator[Row]:
         for group, rows in results.groups.items():

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from pcrobust.judging.notes import notes_on
-from pcrobust.judging.referee import Records, worst_case
+from pcrobust.judging.referee import Records, stays_right, worst_case
 from pcrobust.judging.summary import mean_figure, robust_curve, summarise
 from pcrobust.threat import Threat
 
@@ -52,7 +52,7 @@ def worst_case_row(group: Group, rows: Sequence[Row], records: Sequence[Records]
     threat = threat_of(first)
     figures, findings = summarise(worst, threat), {}
     if threat.mode == "corrupt":
-        errors = np.mean([~part["attacked"] | part["success"] for part in records], 0)  # per cloud
+        errors = np.mean([~stays_right(part) for part in records], 0)  # per cloud
         figures |= mean_figure("mean_corruption_error", errors)
     if by_gradients := [
         part for row, part in zip(rows, records, strict=True) if not row.get("gradient_free")

@@ -91,9 +91,9 @@ class Results:
         }
 
     def _entries(self, row_id: str, files: str) -> Iterator[Entry]:
-        return map(self._read, self._finished(row_id)[files])
+        return map(self._read, self.finished(row_id)[files])
 
-    def _finished(self, row_id: str) -> Row:
+    def finished(self, row_id: str) -> Row:
         rows = {row["id"]: row for row in self.rows if row["status"] == "ok"}
         if row_id not in rows:
             raise InputError(unknown("finished row", row_id, rows))

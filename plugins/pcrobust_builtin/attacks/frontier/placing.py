@@ -10,6 +10,7 @@ from pcrobust_builtin.attacks.frontier.budgets import FewestPoints, LeastDistanc
 from pcrobust_builtin.attacks.frontier.swaps import Swaps
 from pcrobust_builtin.attacks.frontier.trials import Trials
 from pcrobust_builtin.attacks.gradients import unit
+from pcrobust_builtin.attacks.selection import most_points
 from pcrobust_builtin.attacks.slots import Slots
 
 EXPLORING = 0.85  # the share of a search in which it looks for better points
@@ -26,8 +27,7 @@ class Placing:
         self, aim: Aim, clean: Clouds, threat: Threat, group: int, random: CloudRandom, best: Best
     ) -> None:
         self._aim, self._best = aim, best
-        points = clean.lengths.clamp(max=threat.points) if threat.points else clean.lengths
-        self._most = most = (points // group).clamp(min=1)
+        self._most = most = (most_points(clean, threat) // group).clamp(min=1)
         self._budget = (
             FewestPoints(clean, threat.radius, most) if threat.radius else LeastDistance(clean, most)
         )

@@ -1,5 +1,7 @@
 """Finding better points where they meet only in max-pools: price hundreds, and swap the best in."""
 
+from functools import cached_property
+
 import torch
 from torch import Tensor
 
@@ -23,8 +25,12 @@ SOFTNESS = 0.02
 class Swaps:
     def __init__(self, aim: Aim, clean: Clouds, random: CloudRandom) -> None:
         self._aim, self._random, self._pools = aim, random, Pools(aim.model, clean)
-        self._outward = outward(clean)
-        self._hole = neighbour_distances(clean, 2)[..., 1]  # even if its nearest neighbour leaves too
+        self._clean, self._outward = clean, outward(clean)
+
+    @cached_property
+    def _hole(self) -> Tensor:
+        """(B, N): the gap that each point would leave, even if its nearest neighbour left too."""
+        return neighbour_distances(self._clean, 2)[..., 1]
 
     def measure(self, slots: Slots, points: Tensor, offsets: Tensor) -> tuple[Tensor, Tensor]:
         """The margins, and the way uphill for each point. Updates the slots' usefulness."""
