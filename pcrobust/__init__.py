@@ -24,7 +24,9 @@ if TYPE_CHECKING:
     from pcrobust.plugins.contracts import Defense as Defense
     from pcrobust.plugins.contracts import Model as Model
     from pcrobust.plugins.contracts import Network as Network
+    from pcrobust.plugins.contracts import Scheme as Scheme
     from pcrobust.plugins.contracts import TargetableAttack as TargetableAttack
+    from pcrobust.plugins.contracts import Validation as Validation
     from pcrobust.plugins.hooks import hookimpl as hookimpl
     from pcrobust.randomness import CloudRandom as CloudRandom
     from pcrobust.reading.cloud import read_cloud as read_cloud
@@ -32,6 +34,7 @@ if TYPE_CHECKING:
     from pcrobust.running.results import load_results as load_results
     from pcrobust.samples import Samples as Samples
     from pcrobust.threat import Threat as Threat
+    from pcrobust.training.learner import Learner as Learner
     from pcrobust.training.recipe import Recipe as Recipe
 
 # Names load on first use, so that importing the package does not import torch.
@@ -43,13 +46,23 @@ _MODULES = {
     "nn.losses": ("Goal", "margin"),
     "nn.preprocess": ("preprocess",),
     "nn.wrap": ("wrap",),
-    "plugins.contracts": ("Attack", "Dataset", "Defense", "Model", "Network", "TargetableAttack"),
+    "plugins.contracts": (
+        "Attack",
+        "Dataset",
+        "Defense",
+        "Model",
+        "Network",
+        "Scheme",
+        "TargetableAttack",
+        "Validation",
+    ),
     "plugins.hooks": ("hookimpl",),
     "randomness": ("CloudRandom",),
     "reading.cloud": ("read_cloud",),
     "running.results": ("Results", "load_results"),
     "samples": ("Samples",),
     "threat": ("Threat",),
+    "training.learner": ("Learner",),
     "training.recipe": ("Recipe",),
 }
 _HOMES = {name: module for module, names in _MODULES.items() for name in names}

@@ -25,7 +25,7 @@ from pcrobust.running.runner import Outcome, Runner
 from pcrobust.running.store import Store
 from pcrobust.running.subjects import Subjects
 from pcrobust.samples import Samples, is_channels_first
-from pcrobust.suites.suite import choose, choose_attack
+from pcrobust.suites.choices import choose, choose_attack
 from pcrobust.threat import Threat
 from pcrobust.torch_data import clouds_and_labels
 

@@ -125,7 +125,7 @@ def export(folder: str, form: str, rows: tuple[str, ...], out: Path | None) -> N
 @click.option("--markdown", "form", flag_value="markdown", help="Print a reference page.")
 @plugin_option
 def list_plugins(form: str | None, plugins: tuple[str, ...]) -> None:
-    """List the attacks, defenses, models and datasets, with their parameters."""
+    """List the attacks, defenses, models, datasets and training schemes, with their parameters."""
     from pcrobust.cli.catalogue import catalogue, catalogue_markdown, catalogue_text
     from pcrobust.plugins.registry import Registry
 
@@ -146,7 +146,10 @@ def schema(plugins: tuple[str, ...]) -> None:
 
 @main.command()
 @click.argument("model")
-@click.option("--dataset", default="modelnet40", show_default=True, help="A name, or '{name: ..., ...}'.")
+@click.option("--dataset", metavar="ENTRY", help="A name, or '{name: ..., ...}'. Default: modelnet40.")
+@click.option(
+    "--scheme", metavar="ENTRY", help="standard (default), adversarial, manifold, metasets or your own."
+)
 @click.option("--out", type=click.Path(dir_okay=False, path_type=Path), help="Default: <model>.safetensors.")
 @click.option("--epochs", type=click.IntRange(min=1), metavar="N", help="Short for --recipe '{epochs: N}'.")
 @click.option("--published", is_flag=True, help="Start from the authors' recipe, not from the short one.")

@@ -1,9 +1,14 @@
 """Rotations as vectors: the axis, times the angle in radians."""
 
+import math
+
 import numpy as np
 import torch
 from scipy.spatial.transform import Rotation
 from torch import Tensor
+from torch.nn import functional
+
+_ANGLES = 4096  # that a random rotation may have
 
 
 def generators(vectors: Tensor) -> Tensor:
@@ -12,10 +17,45 @@ def generators(vectors: Tensor) -> Tensor:
     return torch.linalg.cross(vectors[:, None], axes[None]).mT
 
 
-def rotated(xyz: Tensor, vectors: Tensor) -> Tensor:
-    """`xyz` (B, N, 3) turned about the origin by the exponential map of `vectors` (B, 3)."""
+def exponential(vectors: Tensor) -> Tensor:
+    """(B, 3, 3): the rotations of `vectors` (B, 3)."""
     # In float64: a float32 product on CUDA may be rounded to 10 bits, and would then be no rotation.
-    return (xyz.double() @ torch.linalg.matrix_exp(generators(vectors.double())).mT).to(xyz.dtype)
+    return torch.linalg.matrix_exp(generators(vectors.double()))
+
+
+def turned(points: Tensor, rotations: Tensor) -> Tensor:
+    """`points` (B, N, 3 + C) turned about the origin by `rotations` (B, 3, 3). Extra channels stay."""
+    return torch.cat([(points[..., :3].double() @ rotations.mT).to(points.dtype), points[..., 3:]], -1)
+
+
+def rotated(points: Tensor, vectors: Tensor) -> Tensor:
+    """The retraction: `points` turned by the exponential map of `vectors` (B, 3)."""
+    return turned(points, exponential(vectors))
+
+
+def jacobian(xyz: Tensor) -> Tensor:
+    """(B, 3 N, 3): how the coordinates of `xyz` (B, N, 3) change with the rotation vector, at zero."""
+    return -generators(xyz.flatten(0, 1)).reshape(len(xyz), -1, 3)
+
+
+def projected_gradient(xyz: Tensor, gradient: Tensor) -> Tensor:
+    """(B, 3): the rotation vector whose motion is closest to `gradient` (B, N, 3), by the pseudo-inverse."""
+    motions = jacobian(xyz.double())
+    inverse = torch.linalg.pinv(motions.mT @ motions, rtol=1e-10, hermitian=True)  # singular for a line
+    return (inverse @ (motions.mT @ gradient.double().reshape(len(xyz), -1, 1)))[..., 0].to(xyz.dtype)
+
+
+def geodesic_distance(xyz: Tensor, rotations: Tensor) -> Tensor:
+    """(B,): the length of the cloud's path under the shortest turn to `rotations`, over the cloud's norm."""
+    vectors = torch.from_numpy(Rotation.from_matrix(rotations.cpu().numpy()).as_rotvec()).to(xyz)
+    return torch.linalg.matrix_norm(jacobian(xyz) @ vectors[..., None]) / torch.linalg.matrix_norm(xyz)
+
+
+def random_vectors(count: int, degrees: float = 180) -> Tensor:
+    """(count, 3): uniform among all rotations of at most `degrees`."""
+    angles = torch.linspace(0, math.radians(degrees), _ANGLES, dtype=torch.float64)
+    chosen = angles[torch.multinomial((angles / 2).sin().square(), count, replacement=True)]
+    return chosen[:, None] * functional.normalize(torch.randn(count, 3, dtype=torch.float64))
 
 
 def nearest_rotation(before: np.ndarray, after: np.ndarray) -> Rotation:

@@ -4,7 +4,6 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.autograd.function import once_differentiable
 from torch.nn import functional
 
 
@@ -77,7 +76,6 @@ class _OuterProducts(torch.autograd.Function):
         return left[:, :, None] * right[:, None]
 
     @staticmethod
-    @once_differentiable
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, Tensor]:
         left, right = ctx.saved_tensors
         return (right[:, None] @ grad.mT)[:, 0], (left[:, None] @ grad)[:, 0]
@@ -88,13 +86,13 @@ class _MeanAndCovariance(torch.autograd.Function):
     def forward(ctx: Any, rows: Tensor) -> tuple[Tensor, Tensor]:
         mean = rows.mean(0)
         centred = rows - mean
-        ctx.save_for_backward(centred)
+        ctx.save_for_backward(rows, mean)
         return mean, centred.T @ centred / len(rows)
 
     @staticmethod
-    @once_differentiable
     def backward(ctx: Any, grad_mean: Tensor, grad_covariance: Tensor) -> Tensor:
-        (centred,) = ctx.saved_tensors
+        rows, mean = ctx.saved_tensors
+        centred = rows - mean  # again, so that a second derivative can see through it
         weight, bias = (grad_covariance + grad_covariance.T) / len(centred), grad_mean / len(centred)
         return pointwise(centred[None], weight.to(centred.dtype), bias)[0]
 

@@ -7,6 +7,9 @@ from torch.nn import functional
 from pcrobust.nn.kernels import activate, full_precision, mean_and_covariance, pointwise
 from pcrobust.nn.pooling import PerPoint, linear_max, pool_winners
 
+# Up to this many inputs, their covariance costs less than a batch norm of the outputs.
+_NARROW = 64
+
 
 class NormalisedLinear(nn.Module):
     """A linear layer and its batch norm. `slope` is the activation's, below zero: 0 is ReLU."""
@@ -41,6 +44,13 @@ class NormalisedLinear(nn.Module):
         shift = -mean if self.linear.bias is None else self.linear.bias - mean
         return self.linear.weight * scale[:, None], shift * scale + self.norm.bias
 
+    def folded_for(self, x: Tensor) -> tuple[Tensor, Tensor]:
+        """`folded`, in training with the statistics that the input `x` (B, N, C) gives."""
+        rows = x.flatten(0, 1)
+        return self.folded(
+            self.batch_statistics(*mean_and_covariance(rows), len(rows)) if self.training else None
+        )
+
     def normalise_and_activate(self, linear: Tensor) -> Tensor:
         return activate(self.norm(linear.flatten(0, -2)), self.slope).view(linear.shape)
 
@@ -62,9 +72,10 @@ class Pointwise(NormalisedLinear):
     """Linear, batch norm and activation on every point: (B, N, C) to (B, N, D)."""
 
     def forward(self, x: Tensor) -> Tensor:
-        if self.training:
+        wide = self.linear.in_features > min(_NARROW, self.linear.out_features)
+        if self.training and (wide or torch.is_autocast_enabled(x.device.type)):
             return self.normalise_and_activate(pointwise(x, self.linear.weight, self.linear.bias))
-        return pointwise(x, *self.folded(), slope=self.slope)
+        return pointwise(x, *self.folded_for(x), slope=self.slope)
 
 
 class PooledLinear(NormalisedLinear):
@@ -75,12 +86,9 @@ class PooledLinear(NormalisedLinear):
     """
 
     def forward(self, x: Tensor, before: PerPoint | None = None) -> Tensor:
-        statistics = None
         if self.training:
             x, before = before(x) if before else x, None  # batch statistics depend on every point
-            rows = x.flatten(0, 1)
-            statistics = self.batch_statistics(*mean_and_covariance(rows), len(rows))
-        weight, bias = self.folded(statistics)
+        weight, bias = self.folded_for(x)
         pooled = linear_max(x, weight, before)
         return pooled + bias.to(pooled.dtype)
 

@@ -23,6 +23,11 @@ def neighbour_max(values: Tensor, rows: Tensor) -> Tensor:
     return values.gather(0, winners)
 
 
+def neighbour_sums(values: Tensor, rows: Tensor) -> Tensor:
+    """`values[rows].sum(1)`, one rank at a time. Unlike `embedding_bag`, it has a second derivative."""
+    return sum((values.index_select(0, rank) for rank in rows.T[1:]), values.index_select(0, rows[:, 0]))
+
+
 def grouped_linear(points: Tensor, centres: Tensor, members: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
     """A linear layer on (xyz_j - centre, features_j) for each member j of each group.
 
@@ -53,7 +58,7 @@ class EdgeConv(NormalisedLinear):
         x = x - centre
         share = x.new_zeros(len(x)).index_add_(0, rows.flatten(), x.new_ones(rows.numel())) / rows.numel()
         own = x.T @ x / len(x)
-        mixed = functional.embedding_bag(rows, x, mode="sum").T @ x / rows.numel()
+        mixed = neighbour_sums(x, rows).T @ x / rows.numel()
         mean_difference = share @ x
         differences = (x.T * share) @ x - mixed - mixed.T + own - mean_difference.outer(mean_difference)
         cross = mixed - own

@@ -5,7 +5,6 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.autograd.function import once_differentiable
 from torch.nn import functional
 from torch.overrides import handle_torch_function, has_torch_function_unary
 
@@ -89,34 +88,50 @@ def linear_max(x: Tensor, weight: Tensor, before: PerPoint | None = None) -> Ten
         kept = won.nonzero()[:, 0]
         kept = functional.pad(kept, (0, -len(kept) % _ROW_STEP))
         features, rows = before(features.index_select(0, kept)[None]).squeeze(0), won.cumsum(0)[rows] - 1
-    return _WinnersGradient.apply(maxima, features, weight, rows)
+    return _Winners.apply(rows, len(features), maxima, None, features, weight)
 
 
-class _WinnersGradient(torch.autograd.Function):
-    """Gives `maxima[b, d]` the gradient of what it equals: `features[rows[b, d]] @ weight[d]`."""
+class _Winners(torch.autograd.Function):
+    """The sum of `scales[b, d] * features[rows[b, d]] @ weight[d]`, derived by the part that is None.
 
-    @staticmethod
-    def forward(ctx: Any, maxima: Tensor, features: Tensor, weight: Tensor, rows: Tensor) -> Tensor:
-        ctx.save_for_backward(features, weight, rows)
-        return maxima.clone()
+    By `scales` it is the pool's output. The sum is linear in each part, so the backward pass is this again.
+    """
 
     @staticmethod
-    @once_differentiable
-    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
-        features, weight, rows = (tensor.detach() for tensor in ctx.saved_tensors)
-        weight = weight.to(features.dtype)  # they differ in mixed precision
-        grad_features = grad_weight = None
-        if ctx.needs_input_grad[1]:
-            # One bag per point, holding the channels that it won.
-            order = rows.argsort(dim=1, stable=True)
-            wins = rows.new_zeros(len(features)).index_add_(0, rows.flatten(), rows.new_ones(rows.numel()))
-            scales = grad.gather(1, order).flatten()
-            grad_features = functional.embedding_bag(
-                order.flatten(), weight, wins.cumsum(0) - wins, mode="sum", per_sample_weights=scales
+    def forward(ctx: Any, rows: Tensor, points: int, known: Tensor | None, *parts: Any) -> Tensor:
+        ctx.save_for_backward(rows, *parts)
+        ctx.points = points
+        if known is not None:
+            return known.clone()
+        scales, features, weight = (None if part is None else part.detach() for part in parts)
+        if scales is None:
+            assert features is not None and weight is not None
+            return torch.stack([(features.index_select(0, own) * weight).sum(1) for own in rows])
+        if features is not None:
+            return functional.embedding_bag(
+                rows.T, features, mode="sum", per_sample_weights=scales.T.to(features.dtype)
             )
-        if ctx.needs_input_grad[2]:
-            grad_weight = functional.embedding_bag(rows.T, features, mode="sum", per_sample_weights=grad.T)
-        return None, grad_features, grad_weight, None
+        assert weight is not None
+        # One bag per point, holding the channels that it won.
+        order = rows.argsort(dim=1, stable=True)
+        wins = rows.new_zeros(points).index_add_(0, rows.flatten(), rows.new_ones(rows.numel()))
+        return functional.embedding_bag(
+            order.flatten(),
+            weight.to(scales.dtype),  # they differ in mixed precision
+            wins.cumsum(0) - wins,
+            mode="sum",
+            per_sample_weights=scales.gather(1, order).flatten(),
+        )
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
+        rows, *parts = ctx.saved_tensors
+        parts = [grad if part is None else part for part in parts]
+        grads = [
+            _Winners.apply(rows, ctx.points, None, *parts[:n], None, *parts[n + 1 :]) if needed else None
+            for n, needed in enumerate(ctx.needs_input_grad[3:])
+        ]
+        return None, None, None, *grads
 
 
 class _MaxAndMean(torch.autograd.Function):
@@ -129,7 +144,6 @@ class _MaxAndMean(torch.autograd.Function):
         return maxima, (shares[:, None] @ x).squeeze(1)
 
     @staticmethod
-    @once_differentiable
     def backward(ctx: Any, grad_max: Tensor, grad_mean: Tensor) -> tuple[Tensor, None]:
         shares, winners = ctx.saved_tensors
         grad = shares[..., None] * grad_mean[:, None].contiguous()

@@ -1,10 +1,10 @@
-"""What an attack, a defense, a model and a dataset must provide."""
+"""What an attack, a defense, a model, a dataset and a training scheme must provide."""
 
 import sys
 from abc import abstractmethod
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, ClassVar, Literal
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple, Self
 
 import torch
 from pydantic import NonNegativeInt, PositiveInt, field_serializer
@@ -20,7 +20,11 @@ from pcrobust.randomness import CloudRandom
 from pcrobust.samples import Samples, class_key
 from pcrobust.settings import Settings
 from pcrobust.threat import Mode, Threat
+from pcrobust.training.learner import Learner
 from pcrobust.training.recipe import Recipe
+
+if TYPE_CHECKING:
+    from pcrobust.plugins.registry import Registry
 
 Split = Literal["train", "test"]
 
@@ -197,3 +201,29 @@ class Dataset(Plugin):
 
     def install(self, folder: Path) -> None:
         """Fetch the files into `folder`, if the dataset's terms allow. Called after `load` found none."""
+
+
+class Validation(NamedTuple):
+    loss: float
+    stop: bool = False
+
+
+class Scheme(Plugin):
+    """How a batch of training clouds becomes a loss. The recipe does the rest."""
+
+    @property
+    def held_out_share(self) -> float:
+        """The share of the train split that is kept from training, for `after_epoch`."""
+        return 0
+
+    def resolved(self, registry: "Registry", folder: Path | None) -> Self:
+        """This scheme, ready to train. Override it to look up plugins that its parameters name."""
+        return self
+
+    @abstractmethod
+    def loss(self, learner: Learner, samples: Samples) -> Tensor:
+        """What one update minimises. Random draws come from torch's seeded generator."""
+
+    def after_epoch(self, learner: Learner) -> Validation | None:
+        """Validate on `learner.held_out`, if the scheme does."""
+        return None

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import pluggy
 
 if TYPE_CHECKING:
-    from pcrobust.plugins.contracts import Attack, Dataset, Defense, Model
+    from pcrobust.plugins.contracts import Attack, Dataset, Defense, Model, Scheme
 
 PROJECT = "pcrobust"
 hookspec = pluggy.HookspecMarker(PROJECT)
@@ -31,3 +31,8 @@ def pcrobust_models() -> Iterable[type["Model"]] | None:
 @hookspec
 def pcrobust_datasets() -> Iterable[type["Dataset"]] | None:
     """Return dataset classes."""
+
+
+@hookspec
+def pcrobust_schemes() -> Iterable[type["Scheme"]] | None:
+    """Return training scheme classes."""

@@ -11,7 +11,7 @@ import pluggy
 
 from pcrobust.errors import InputError, unknown
 from pcrobust.plugins import hooks
-from pcrobust.plugins.contracts import Attack, Dataset, Defense, Model, Plugin
+from pcrobust.plugins.contracts import Attack, Dataset, Defense, Model, Plugin, Scheme
 from pcrobust.user_code import importable, run_file
 
 P = TypeVar("P", bound=Plugin)
@@ -21,6 +21,7 @@ KINDS: dict[str, type[Plugin]] = {
     "defenses": Defense,
     "models": Model,
     "datasets": Dataset,
+    "schemes": Scheme,
 }
 
 

@@ -52,7 +52,16 @@ class ShardAttack:
         outputs: dict[str, np.ndarray] = {}
         for indices in batches(clouds.points, self._batch_points):
             batch = clouds.select(indices)
-            made = generate(attack, threat, self._source, batch, self._cell.seed, self._device, advance)
+            made = generate(
+                attack,
+                threat,
+                self._source.classifier,
+                self._source.random,
+                batch,
+                self._cell.seed,
+                self._device,
+                advance,
+            )
             # Invalid output is never stored.
             measure_changes(batch, list(made.clouds.values()), threat, attack.keeps_limits)
             outputs |= made.clouds

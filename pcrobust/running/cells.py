@@ -9,7 +9,8 @@ from pcrobust.plugins.contracts import Defense
 from pcrobust.running.store import entry_name
 from pcrobust.running.subjects import Setting, Subject
 from pcrobust.samples import Samples
-from pcrobust.suites.suite import AttackChoice, Choice, Presentation
+from pcrobust.suites.choices import AttackChoice, Choice
+from pcrobust.suites.suite import Presentation
 from pcrobust.training.job import TrainingJob
 
 

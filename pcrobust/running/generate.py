@@ -12,10 +12,10 @@ from pcrobust.clouds import Clouds
 from pcrobust.errors import EvaluationError
 from pcrobust.geometry.frame import from_unit_ball
 from pcrobust.hashing import derive_seed
+from pcrobust.nn.classifier import Classifier
 from pcrobust.plugins.contracts import Attack
 from pcrobust.randomness import CloudRandom, seeded
 from pcrobust.running.gradient_check import margins_and_gradient, repair, usable
-from pcrobust.running.subjects import Subject
 from pcrobust.running.unit_frame import InUnitFrame
 from pcrobust.samples import Samples
 from pcrobust.threat import Threat
@@ -30,16 +30,17 @@ class Generated:
 def generate(
     attack: Attack,
     threat: Threat,
-    source: Subject,
+    source: Classifier,
+    random: bool,
     batch: Samples,
     seed: int,
     device: torch.device,
-    advance: Callable[[float], None],
+    advance: Callable[[float], None] = lambda clouds: None,
 ) -> Generated:
     """`advance` hears of the clouds done. Clouds that lack a gradient that it needs come back unchanged."""
     attack_seed = derive_seed("attack", seed, list(batch.ids))
     with seeded(attack_seed, device), torch.inference_mode(False), torch.enable_grad():
-        model = InUnitFrame(source.classifier.stand_in(), source.random, batch, device)
+        model = InUnitFrame(source.stand_in(), random, batch, device)
         labels = torch.tensor(batch.labels, device=device)
         blind = (
             ~usable(margins_and_gradient(model, labels)[1]) if attack.needs_gradients else np.array([False])
@@ -53,7 +54,7 @@ def generate(
     advance(int(blind.sum()))
     outputs, rest = dict(zip(batch.ids, batch.points, strict=True)), batch.select(np.flatnonzero(~blind))
     if len(rest):
-        outputs |= generate(attack, threat, source, rest, seed, device, advance).clouds
+        outputs |= generate(attack, threat, source, random, rest, seed, device, advance).clouds
     return Generated(outputs, Counter(gradients_none=int(blind.sum())))
 
 

@@ -8,12 +8,13 @@ from itertools import product
 from pcrobust.errors import InputError
 from pcrobust.hashing import digest
 from pcrobust.judging.requirements import Requirements
-from pcrobust.plugins.contracts import Dataset, Defense, Model
+from pcrobust.plugins.contracts import Dataset, Defense
 from pcrobust.running.cells import Cell, Heading, Part, cells_for
 from pcrobust.running.store import Store
 from pcrobust.running.subjects import Setting, Subjects
 from pcrobust.running.supplies import Supplies, Unavailable, blamed_on
-from pcrobust.suites.suite import AttackChoice, Choice, Experiment, Suite
+from pcrobust.suites.choices import AttackChoice, Choice, ModelChoice
+from pcrobust.suites.suite import Experiment, Suite
 from pcrobust.training.job import TrainingJob
 
 
@@ -42,8 +43,9 @@ class Plan:
 def _work(cell: Cell) -> dict[str, int]:
     """The clouds to attack, by the name of their entry or, if the model is not trained yet, by a stand-in."""
     if cell.awaits:
-        name = digest(cell.awaits.card, cell.attack.plugin.identity, cell.attack.threat.model_dump())
-        return {name: len(cell.awaits.test.ids[: cell.heading.dataset.params["limit"]])}
+        attack, data = cell.attack, cell.heading.dataset.params
+        name = digest(cell.awaits.card, data, attack.plugin.identity, attack.threat.model_dump())
+        return {name: len(cell.awaits.test.ids[: data["limit"]])}
     shards = cell.setting.shards if cell.setting and not cell.skipped else ()
     return {cell.generated_name(shard): len(shard) for shard in shards}
 
@@ -72,9 +74,9 @@ class Planner:
             heading = Heading(
                 experiment.name,
                 Part(dataset.plugin.name, dataset.label, dataset.plugin.params | {"limit": limit}),
-                Part(judge.plugin.name, pairing.label, judge.plugin.params),
+                Part(judge.plugin.name, pairing.label, judge.params),
                 defense,
-                Part(source.plugin.name, source.label, source.plugin.params) if source else None,
+                Part(source.plugin.name, source.label, source.params) if source else None,
                 experiment.presentation,
             )
             try:
@@ -95,10 +97,10 @@ class Planner:
                 yield from cells
 
     def _setting(
-        self, dataset: Choice[Dataset], limit: int | None, model: Choice[Model], defense: Choice[Defense]
+        self, dataset: Choice[Dataset], limit: int | None, model: ModelChoice, defense: Choice[Defense]
     ) -> Setting:
         samples = self._supplies.samples(dataset.plugin)
-        classifier = self._supplies.classifier(model.plugin, dataset.plugin)
+        classifier = self._supplies.classifier(model, dataset.plugin)
         with blamed_on(f"model {model.label} with defense {defense.label} on dataset {dataset.label}"):
             chosen = samples.select(range(len(samples))[:limit])
             return self._subjects.setting(chosen, classifier, model.plugin.identity, defense.plugin)

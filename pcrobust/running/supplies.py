@@ -15,6 +15,7 @@ from pcrobust.nn.wrap import wrap
 from pcrobust.plugins.contracts import Dataset, Model, Network
 from pcrobust.randomness import seeded
 from pcrobust.samples import Samples
+from pcrobust.suites.choices import ModelChoice
 from pcrobust.suites.suite import Suite
 from pcrobust.training.job import TrainingJob
 
@@ -54,8 +55,9 @@ class Supplies:
             raise found
         return found
 
-    def classifier(self, model: Model, dataset: Dataset) -> Classifier:
-        key = _key(model), _key(dataset)
+    def classifier(self, model: ModelChoice, dataset: Dataset) -> Classifier:
+        dataset = model.trained_on or dataset.model_copy(update={"limit": None})
+        key = digest(model.plugin.name, model.params), digest(dataset.name, dataset.params)
         if key not in self._classifiers:
             self._classifiers[key] = self._for_dataset(model, dataset)
         if isinstance(found := self._classifiers[key], Unavailable):
@@ -77,18 +79,19 @@ class Supplies:
             for key in waiting:
                 del self._classifiers[key]
 
-    def _for_dataset(self, model: Model, dataset: Dataset) -> Classifier | Unavailable:
-        class_names = self.samples(dataset).class_names
+    def _for_dataset(self, choice: ModelChoice, dataset: Dataset) -> Classifier | Unavailable:
+        model, class_names = choice.plugin, self.samples(dataset).class_names
         with blamed_on(f"model {model.name}"):
             ready = not isinstance(model, Network) or model.has_weights_for(class_names)
         if ready:
             return self._load(model)
         assert isinstance(model, Network)
         recipe = model.recipe(**self._suite.training)
-        whole = dataset.model_copy(update={"limit": None})
         try:
             with blamed_on(f"{model.name} has no weights for {dataset.name}, and cannot be trained"):
-                job = TrainingJob(model, whole, recipe, None, 0, self._data_root, self._device)
+                job = TrainingJob(
+                    model, dataset, recipe, choice.scheme, None, 0, self._data_root, self._device
+                )
         except DatasetNotInstalled as absence:
             return Unavailable(f"{model.name} has to be trained, on the train split: {absence}")
         if job.finished:

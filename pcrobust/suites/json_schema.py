@@ -16,9 +16,11 @@ def suite_schema(registry: Registry) -> Schema:
     references, schema = models_json_schema([(kind, "validation") for kind in classes])
     parts, experiment = schema["$defs"], schema["$defs"]["ExperimentEntry"]["properties"]
     for plural, named in plugins.items():
-        shared: Schema = {"label": {"type": ["string", "number"]}}
+        shared: Schema = {} if plural == "schemes" else {"label": {"type": ["string", "number"]}}
         if plural == "attacks":
             shared |= {"version": {"type": "integer"}, **parts["Threat"]["properties"]}
+        if plural == "models":
+            shared |= {"scheme": {"$ref": "#/$defs/schemes"}, "trained_on": {"$ref": "#/$defs/datasets"}}
         forms = []
         for name, plugin in named.items():
             reference = references[plugin, "validation"]
@@ -27,7 +29,8 @@ def suite_schema(registry: Registry) -> Schema:
             forms += [reference] + [{"const": name}] * ("required" not in entry)
             entry["required"] = ["name", *entry.get("required", ())]
         parts[plural] = {"anyOf": forms}
-        experiment[plural] = _one_or_more({"$ref": f"#/$defs/{plural}"})
+        if plural in experiment:
+            experiment[plural] = _one_or_more({"$ref": f"#/$defs/{plural}"})
     experiment["transfer_to"] = experiment["models"]
     suite = parts.pop("SuiteFile")
     for fields, name in (experiment, "published"), (suite["properties"], "plugins"):

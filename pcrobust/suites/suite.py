@@ -5,47 +5,28 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import product
 from pathlib import Path
-from typing import Any, Generic, Self, TypeVar
+from typing import Any, Self
 
 from pcrobust.errors import InputError, unknown
 from pcrobust.files import read_text
 from pcrobust.judging.requirements import Requirements
-from pcrobust.plugins.contracts import Attack, Dataset, Defense, Model, Plugin, TargetableAttack
+from pcrobust.plugins.contracts import Dataset, Defense
 from pcrobust.plugins.registry import Registry
+from pcrobust.suites.choices import AttackChoice, Choice, ModelChoice, choose, choose_attack, choose_model
 from pcrobust.suites.published import CellLabels, match_published
 from pcrobust.suites.reader import MAX_CHARACTERS, parse_yaml
 from pcrobust.suites.schema import ExperimentEntry, Show, SuiteFile
-from pcrobust.threat import POINT_MODES, Threat
-
-P = TypeVar("P", bound=Plugin)
-
-_UNLABELLED = ("name", "limit", "version", "class_names")
-BACKUP = {"name": "random_search", "queries": 1000, "patience": 200}
 
 # A wheel holds the suites inside the package; a checkout holds them beside it.
 _SHIPPED = (Path(__file__).parent / "shipped", Path(__file__).parents[2] / "suites")
 
 
 @dataclass(frozen=True)
-class Choice(Generic[P]):
-    """A configured plugin, labelled as the user wrote it: `minimal(mode=add)`."""
-
-    plugin: P
-    label: str
-
-
-@dataclass(frozen=True)
-class AttackChoice(Choice[Attack]):
-    threat: Threat
-    backup: Attack | None = None  # takes over where gradients fail
-
-
-@dataclass(frozen=True)
 class Pairing:
     """The model that judges and, in a transfer, the other one that is attacked."""
 
-    judge: Choice[Model]
-    source: Choice[Model] | None = None
+    judge: ModelChoice
+    source: ModelChoice | None = None
 
     @property
     def label(self) -> str:
@@ -115,58 +96,6 @@ def load_suite(
     return Suite(written.seed, experiments, written.training.model_dump(exclude_unset=True))
 
 
-def choose(kind: type[P], entry: Any, registry: Registry, folder: Path | None = None) -> Choice[P]:
-    plugin = registry.configure(kind, _without(entry, {"label"}), folder)
-    return Choice(plugin, _label(plugin, entry))
-
-
-def choose_attack(entry: Any, shared: Threat, registry: Registry, folder: Path | None = None) -> AttackChoice:
-    """An attack entry holds the attack's parameters and, over those of `shared`, its own threat."""
-    own = (
-        {key: entry[key] for key in Threat.model_fields if key in entry} if isinstance(entry, Mapping) else {}
-    )
-    attack = registry.configure(Attack, _without(entry, {"label", "version", *own}), folder)
-    if isinstance(entry, Mapping) and entry.get("version", attack.version) != attack.version:
-        raise InputError(f"attack {attack.name} is at version {attack.version}, not {entry['version']!r:.20}")
-    threat = Threat.parse(
-        {"mode": attack.default_threat.mode} | shared.model_dump(exclude_unset=True) | own,
-        f"attack {attack.name}",
-    )
-    if threat.unbounded:
-        threat = threat.model_copy(
-            update=attack.default_threat.model_dump(include={"points", "radius", "angle"})
-        )
-    if threat.mode not in attack.modes:
-        raise InputError(f"attack {attack.name} has no {threat.mode} mode; it has {', '.join(attack.modes)}")
-    if stray := threat.stray_limits():
-        raise InputError(f"attack {attack.name} is in {threat.mode} mode, which has no {' or '.join(stray)}")
-    aimed = BACKUP | {"target": attack.target if isinstance(attack, TargetableAttack) else None}
-    backup = (
-        registry.configure(Attack, aimed) if attack.needs_gradients and threat.mode in POINT_MODES else None
-    )
-    return AttackChoice(attack, _label(attack, entry), threat, backup)
-
-
-def _without(entry: Any, keys: set[str]) -> Any:
-    return (
-        {key: value for key, value in entry.items() if key not in keys}
-        if isinstance(entry, Mapping)
-        else entry
-    )
-
-
-def _label(plugin: Plugin, entry: Any) -> str:
-    written = entry if isinstance(entry, Mapping) else {}
-    if "label" in written:
-        if type(written["label"]) not in (str, int, float) or not str(written["label"]).strip():
-            raise InputError(f"the label of {plugin.name} must be text, not {written['label']!r:.60}")
-        return str(written["label"])
-    if isinstance(entry, Plugin):
-        written = plugin.model_dump(mode="json", exclude_unset=True)
-    settings = ", ".join(f"{key}={written[key]}" for key in sorted(written) if key not in _UNLABELLED)
-    return f"{plugin.name}({settings})" if settings else plugin.name
-
-
 def _resolve(
     entry: ExperimentEntry,
     registry: Registry,
@@ -176,11 +105,15 @@ def _resolve(
 ) -> Experiment:
     datasets = [choose(Dataset, item, registry) for item in own_datasets]
     datasets = datasets or [choose(Dataset, item, registry, folder) for item in entry.datasets]
-    models = [choose(Model, item, registry) for item in own_models]
-    models = models or [choose(Model, item, registry, folder) for item in entry.models]
-    targets = [choose(Model, item, registry, folder) for item in entry.transfer_to]
+    models = [choose_model(item, registry) for item in own_models]
+    models = models or [choose_model(item, registry, folder) for item in entry.models]
+    targets = [choose_model(item, registry, folder) for item in entry.transfer_to]
     pairings = [Pairing(model) for model in models]
-    pairings += [Pairing(to, model) for model, to in product(models, targets) if to.plugin != model.plugin]
+    pairings += [
+        Pairing(to, model)
+        for model, to in product(models, targets)
+        if (to.plugin.name, to.params) != (model.plugin.name, model.params)
+    ]
     attacks = [choose_attack(item, entry.threat, registry, folder) for item in entry.attacks]
     defenses = [choose(Defense, item, registry, folder) for item in entry.defenses]
     for choices in datasets, pairings, attacks, defenses:

@@ -13,10 +13,12 @@ from pcrobust.errors import InputError
 from pcrobust.hashing import derive_seed, digest, digest_arrays, digest_tensors
 from pcrobust.judging.predictions import predict
 from pcrobust.nn.weights import Weights, half_precision, load_tensors, read_weights, write_weights
-from pcrobust.plugins.contracts import Dataset, Network
+from pcrobust.plugins.contracts import Dataset, Network, Scheme
 from pcrobust.randomness import seeded
 from pcrobust.training.loop import Epoch, Trainer
 from pcrobust.training.recipe import Recipe
+
+DEFAULT_SCHEME = "standard"
 
 
 class TrainingJob:
@@ -30,6 +32,7 @@ class TrainingJob:
         model: Network,
         dataset: Dataset,
         recipe: Recipe,
+        scheme: Scheme,
         out: Path | None,
         seed: int,
         data_root: Path,
@@ -72,11 +75,14 @@ class TrainingJob:
         }
         if recipe.fine_tune:
             self.card["start_sha256"] = digest_tensors(network.state_dict())
+        if scheme.name != DEFAULT_SCHEME or scheme.model_dump(exclude_defaults=True):
+            self.card["scheme"] = {"name": scheme.name, **scheme.params}
+            self.card["scheme_sha256"] = scheme.identity
         key = digest(self.card)
         self.out = out or cache_folder() / "weights" / f"{model.name}-{dataset.name}-{key[:12]}.safetensors"
         self.finished = self._earlier_card()
         self.trainer = Trainer(
-            network, self.train, recipe, seed, device, self.out.with_suffix(".checkpoint"), key
+            network, self.train, recipe, scheme, seed, device, self.out.with_suffix(".checkpoint"), key
         )
 
     @property
@@ -103,6 +109,7 @@ class TrainingJob:
         network = load_tensors(self.trainer.network, tensors).eval()
         predictions = predict(network, self.test.points, self.test.ids, self.device, self.seed)
         card = self.card | {
+            "updates": self.trainer.epochs_done * self.trainer.batches,
             "test_clouds": len(self.test),
             "test_sha256": self.test.digest,
             "test_accuracy": float(np.mean(predictions == self.test.labels)),
@@ -120,6 +127,6 @@ class TrainingJob:
         if not self.out.exists():
             return None
         card = read_weights(self.out).card
-        if any(card.get(name) != self.card.get(name) for name in (*self.card, "start_sha256")):
+        if any(card.get(name) != self.card.get(name) for name in (*self.card, "start_sha256", "scheme")):
             raise InputError(f"{self.out} holds other weights; delete it, or choose another output file")
         return card

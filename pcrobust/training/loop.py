@@ -1,5 +1,6 @@
 """The training loop, which checkpoints after every epoch and resumes."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -7,16 +8,15 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor
-from torch.nn import functional
 
-from pcrobust.clouds import Clouds
 from pcrobust.errors import EvaluationError, InputError
 from pcrobust.files import replacing
 from pcrobust.hashing import derive_seed
 from pcrobust.nn.classifier import Classifier
+from pcrobust.plugins.contracts import Scheme
 from pcrobust.randomness import seeded
 from pcrobust.samples import Samples
+from pcrobust.training.learner import Learner
 from pcrobust.training.optimisers import make_optimiser, make_schedule
 from pcrobust.training.recipe import Recipe
 
@@ -29,6 +29,7 @@ class Epoch:
     points: int  # per cloud, in its last update
     loss: float
     accuracy: float  # on the augmented training clouds
+    validation_loss: float | None
 
 
 class Trainer:
@@ -39,24 +40,30 @@ class Trainer:
         network: Classifier,
         samples: Samples,
         recipe: Recipe,
+        scheme: Scheme,
         seed: int,
         device: torch.device,
         checkpoint: Path,
         key: str,
     ) -> None:
-        if len(samples) < 2:
-            raise InputError("training needs at least 2 clouds")
-        self.network, self.samples, self.recipe = network.to(device), samples, recipe
+        held_out = math.ceil(scheme.held_out_share * len(samples))
+        if len(samples) - held_out < 2:
+            raise InputError(f"training needs at least {2 + held_out} clouds")
+        self.network, self.recipe, self.scheme = network.to(device), recipe, scheme
         self.seed, self.device, self.checkpoint, self.key = seed, device, checkpoint, key
+        self.samples = samples.select(range(held_out, len(samples)))
+        self.learner = Learner(network, recipe, samples.select(range(held_out)), device)
+        # Others stand in for held-out clouds, so that every scheme makes as many updates.
+        self.epoch_clouds = len(samples)
         self.batches = max(1, len(samples) // recipe.batch_size)
         self.optimiser = make_optimiser(network, recipe)
         self.schedule = make_schedule(self.optimiser, recipe, self.batches)
-        self.epochs_done = 0
+        self.epochs_done, self.stopped = 0, False
         if checkpoint.exists():
             self._resume()
 
     def epochs(self) -> Iterator[Epoch]:
-        while self.epochs_done < self.recipe.epochs:
+        while self.epochs_done < self.recipe.epochs and not self.stopped:
             # A seed per epoch makes a resumed run equal to an unbroken one.
             with seeded(derive_seed("epoch", self.seed, self.epochs_done), self.device), torch.enable_grad():
                 epoch = self._train_epoch()
@@ -71,46 +78,35 @@ class Trainer:
 
     def _train_epoch(self) -> Epoch:
         self.network.train()
-        totals = torch.zeros(2, device=self.device)
-        batches = torch.randperm(len(self.samples)).tensor_split(self.batches)
-        for batch, points in zip(batches, self.points_in(self.epochs_done), strict=True):
-            totals += self._update(batch, points)
+        self.learner.tally.zero_()
+        order = np.resize(torch.randperm(len(self.samples)).numpy(), self.epoch_clouds)
+        for batch, points in zip(
+            np.array_split(order, self.batches), self.points_in(self.epochs_done), strict=True
+        ):
+            self._update(self.samples.select(batch), points)
         self.network.density = 1.0
-        mean_loss, accuracy = (totals / len(self.samples)).tolist()
-        if not np.isfinite(mean_loss):
+        mean_loss, accuracy = (self.learner.tally[1:] / self.learner.tally[0].clamp(min=1)).tolist()
+        if not (np.isfinite(mean_loss) and all(part.isfinite().all() for part in self.network.parameters())):
             raise EvaluationError(
                 f"training diverged in epoch {self.epochs_done + 1}; lower the learning rate"
             )
-        return Epoch(self.epochs_done + 1, points, mean_loss, accuracy)
+        validation_loss, self.stopped = self.scheme.after_epoch(self.learner) or (None, False)
+        return Epoch(self.epochs_done + 1, points, mean_loss, accuracy, validation_loss)
 
-    def _update(self, batch: Tensor, points: int) -> Tensor:
-        """One step on the clouds numbered in `batch`. Returns their summed loss and how many were right."""
-        clouds = self.recipe.augment(torch.stack([self._resampled(i, points) for i in batch.tolist()]))
-        labels = torch.from_numpy(self.samples.labels)[batch].to(self.device)
-        self.network.density = points / self.recipe.points
-        with torch.autocast(self.device.type, torch.bfloat16, enabled=self.recipe.mixed_precision):
-            logits, penalty = self.network.logits_and_penalty(Clouds.from_tensor(clouds.to(self.device)))
-            loss = (
-                functional.cross_entropy(logits, labels, label_smoothing=self.recipe.label_smoothing)
-                + penalty
-            )
+    def _update(self, batch: Samples, points: int) -> None:
+        self.learner.points, self.network.density = points, points / self.recipe.points
+        self.learner.rate_share = float(self.schedule.get_last_lr()[0]) / self.recipe.learning_rate
         self.network.zero_grad()
-        loss.backward()
+        self.scheme.loss(self.learner, batch).backward()
         self.optimiser.step()
         self.schedule.step()
-        return torch.stack([loss.detach() * len(batch), (logits.argmax(1) == labels).sum()])
-
-    def _resampled(self, index: int, points: int) -> Tensor:
-        """A random subset of a cloud; a small cloud repeats its points."""
-        cloud = self.samples.points[index]
-        rows = np.resize(torch.randperm(len(cloud)).numpy(), points)
-        return torch.from_numpy(cloud[rows]).float()
 
     def _parts(self) -> dict[str, Any]:
         return {"network": self.network, "optimiser": self.optimiser, "schedule": self.schedule}
 
     def _save(self) -> None:
         state = {name: part.state_dict() for name, part in self._parts().items()}
+        state |= {"scheme": self.learner.state, "stopped": self.stopped}
         with replacing(self.checkpoint) as scratch:
             torch.save(
                 {"format": CHECKPOINT_FORMAT, "key": self.key, "epochs": self.epochs_done, **state}, scratch
@@ -125,8 +121,9 @@ class Trainer:
             raise InputError(f"the checkpoint {self.checkpoint} is damaged; {advice}") from None
         if job != (CHECKPOINT_FORMAT, self.key):
             raise InputError(
-                f"the checkpoint {self.checkpoint} has another model, data, recipe or seed; {advice}"
+                f"the checkpoint {self.checkpoint} has another model, data, recipe, scheme or seed; {advice}"
             )
         for name, part in self._parts().items():
             part.load_state_dict(state[name])
-        self.epochs_done = state["epochs"]
+        self.epochs_done, self.stopped = state["epochs"], state.get("stopped", False)
+        self.learner.state = state.get("scheme", {})

@@ -1,6 +1,6 @@
 """pcrobust's own methods, registered as anyone else's are."""
 
-from pcrobust import Attack, Dataset, Defense, Model, hookimpl
+from pcrobust import Attack, Dataset, Defense, Model, Scheme, hookimpl
 from pcrobust_builtin.attacks.corruption import Corruption
 from pcrobust_builtin.attacks.frontier.attack import Frontier
 from pcrobust_builtin.attacks.minimal import Minimal
@@ -29,6 +29,10 @@ from pcrobust_builtin.models.pointasnl import PointASNL
 from pcrobust_builtin.models.pointnet import PointNet
 from pcrobust_builtin.models.pointnet2 import PointNet2
 from pcrobust_builtin.models.spidercnn import SpiderCNN
+from pcrobust_builtin.training.adversarial import Adversarial
+from pcrobust_builtin.training.manifold import Manifold
+from pcrobust_builtin.training.metasets import MetaSets
+from pcrobust_builtin.training.standard import Standard
 
 
 @hookimpl
@@ -61,3 +65,8 @@ def pcrobust_models() -> list[type[Model]]:
 @hookimpl
 def pcrobust_datasets() -> list[type[Dataset]]:
     return [Files, ModelNet40, ScanObjectNN, ShapeNet, Shapes]
+
+
+@hookimpl
+def pcrobust_schemes() -> list[type[Scheme]]:
+    return [Adversarial, Manifold, MetaSets, Standard]

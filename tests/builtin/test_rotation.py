@@ -2,27 +2,18 @@ import math
 
 import numpy as np
 import pytest
-import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.spatial.transform import Rotation
 
 import pcrobust
 from pcrobust import EvaluationError, InputError, Threat
-from pcrobust.geometry.rotations import rotated
 from pcrobust.judging.changes import measure_change
 from tests.toys import Ceiling, rings
 
 # One tip on the x axis. It passes a height of 0.5 after a turn of 30 degrees about z, and no sooner.
 COMET = np.vstack([[1, 0, 0], 0.1 * rings(1, 10)[0] - (0.1, 0, 0)]).astype(np.float32)
 vectors = st.tuples(*[st.floats(-1.8, 1.8)] * 3)
-
-
-@given(vectors)
-def test_the_exponential_map_equals_scipys(vector):
-    cloud = rings(1).astype(float)
-    turned = rotated(torch.from_numpy(cloud), torch.tensor([vector], dtype=torch.float64))
-    np.testing.assert_allclose(turned[0], Rotation.from_rotvec(vector).apply(cloud[0]), atol=1e-12)
 
 
 @given(vectors, st.sampled_from([(1, 1, 1), (1, 0, 1)]))

@@ -11,12 +11,13 @@ from pcrobust.training.optimisers import make_optimiser, make_schedule
 from pcrobust.training.recipe import Recipe
 from pcrobust_builtin.datasets.shapes import Shapes
 from pcrobust_builtin.models.pointnet import PointNet
+from pcrobust_builtin.training.standard import Standard
 
 
 def job(out, epochs=3):
     model, data = PointNet(feature_transform=False), Shapes(per_class=2, points=32)
     recipe = Recipe(epochs=epochs, points=32, batch_size=10)
-    return TrainingJob(model, data, recipe, Path(out), 0, Path("data"), torch.device("cpu"))
+    return TrainingJob(model, data, recipe, Standard(), Path(out), 0, Path("data"), torch.device("cpu"))
 
 
 def finish(training):
@@ -36,7 +37,7 @@ def test_a_resumed_run_equals_an_unbroken_one():
 
 def test_another_job_neither_resumes_nor_overwrites():
     next(job("w.safetensors").epochs())
-    with pytest.raises(InputError, match="another model, data, recipe or seed"):
+    with pytest.raises(InputError, match="another model, data, recipe, scheme or seed"):
         job("w.safetensors", epochs=4)
     finish(job("w.safetensors"))
     with pytest.raises(InputError, match="holds other weights"):

@@ -17,6 +17,7 @@ from pcrobust.files import read_text
 from pcrobust.geometry.frame import to_unit_ball
 from pcrobust.samples import MAX_POINTS
 from pcrobust_builtin.datasets.object_files import ObjectFile, first_points, read_objects
+from pcrobust_builtin.datasets.shared_classes import Benchmark, only_shared, shared_label
 
 
 class FolderDataset(Dataset):
@@ -27,6 +28,8 @@ class FolderDataset(Dataset):
     """The dataset's folder. Default: its name under the data root."""
     points: int = Field(1024, ge=2, le=MAX_POINTS)
     """Points per cloud."""
+    classes: Benchmark | None = None
+    """`modelnet11` or `shapenet9`: only the classes of that sim-to-real benchmark, under its names."""
 
     @abstractmethod
     def read(self, folder: Path) -> Samples | None:
@@ -36,6 +39,7 @@ class FolderDataset(Dataset):
         folder = self.path or folder
         for candidate in folder, *(folder / name for name in self.archive_folders):
             if samples := self.read(candidate):
+                samples = only_shared(self.classes, samples) if self.classes else samples
                 return replace(samples, points=[to_unit_ball(cloud) for cloud in samples.points])
         if not self.path:
             raise DatasetNotInstalled(
@@ -45,6 +49,8 @@ class FolderDataset(Dataset):
         raise InputError(f"the path {folder} {problem}")
 
     def read_files(self, files: Sequence[ObjectFile], class_names: Sequence[str]) -> Samples:
+        if self.classes:  # parsing the others would take most of the time
+            files = [file for file in files if shared_label(self.classes, file.class_name) is not None]
         return read_objects(files, class_names, partial(first_points, points=self.points), self.points)
 
     def read_hdf5(self, file: Path, class_names: Sequence[str], ids: Sequence[str] | None = None) -> Samples:

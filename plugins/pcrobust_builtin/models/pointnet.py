@@ -59,7 +59,8 @@ class PointNetClassifier(Classifier):
         if matrix is None:
             return logits, logits.new_zeros(())
         deviation = matrix @ matrix.mT - torch.eye(64, device=matrix.device)
-        return logits, ORTHOGONALITY_WEIGHT * torch.linalg.matrix_norm(deviation).mean()
+        # The transform starts as the identity, where the plain norm has no second derivative.
+        return logits, ORTHOGONALITY_WEIGHT * (deviation.square().sum((1, 2)) + 1e-8).sqrt().mean()
 
     @property
     def capabilities(self) -> frozenset[str]:

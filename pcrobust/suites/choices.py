@@ -1,0 +1,121 @@
+"""From the entries that a user writes to configured plugins."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Generic, TypeVar
+
+from pcrobust.errors import InputError
+from pcrobust.plugins.contracts import (
+    Attack,
+    Dataset,
+    Model,
+    Network,
+    Plugin,
+    Scheme,
+    TargetableAttack,
+)
+from pcrobust.plugins.registry import Registry
+from pcrobust.threat import POINT_MODES, Threat
+from pcrobust.training.job import DEFAULT_SCHEME
+from pcrobust.training.recipe import Recipe
+
+P = TypeVar("P", bound=Plugin)
+
+TRAINING_KEYS = ("scheme", "trained_on")
+_UNLABELLED = ("name", "limit", "version", "class_names")
+BACKUP = {"name": "random_search", "queries": 1000, "patience": 200}
+
+
+@dataclass(frozen=True)
+class Choice(Generic[P]):
+    """A configured plugin, labelled as the user wrote it: `minimal(mode=add)`."""
+
+    plugin: P
+    label: str
+
+
+@dataclass(frozen=True)
+class AttackChoice(Choice[Attack]):
+    threat: Threat
+    backup: Attack | None = None  # takes over where gradients fail
+
+
+@dataclass(frozen=True)
+class ModelChoice(Choice[Model]):
+    scheme: Scheme
+    trained_on: Dataset | None = None  # default: each dataset that it is judged on
+
+    @property
+    def params(self) -> dict[str, Any]:
+        """The plugin's, and how it is trained if the entry says so."""
+        told = isinstance(self.plugin, Network) and self.plugin.training
+        parts = {"scheme": self.scheme, "trained_on": self.trained_on} if told else {}
+        return self.plugin.params | {
+            key: {"name": part.name, **part.params} for key, part in parts.items() if part
+        }
+
+
+def choose(kind: type[P], entry: Any, registry: Registry, folder: Path | None = None) -> Choice[P]:
+    plugin = registry.configure(kind, _without(entry, {"label"}), folder)
+    return Choice(plugin, _label(plugin, entry))
+
+
+def choose_model(entry: Any, registry: Registry, folder: Path | None = None) -> ModelChoice:
+    """A model entry holds the model's parameters, and may name a `scheme` and what it is `trained_on`."""
+    own = {key: entry[key] for key in TRAINING_KEYS if key in entry} if isinstance(entry, Mapping) else {}
+    model = registry.configure(Model, _without(entry, {"label", *own}), folder)
+    if own:
+        if not isinstance(model, Network):
+            raise InputError(f"model {model.name} has no {' or '.join(own)}: it is not a pcrobust.Network")
+        model = model.model_copy(update={"training": model.training or Recipe()})
+    scheme = registry.configure(Scheme, own.get("scheme", DEFAULT_SCHEME), folder).resolved(registry, folder)
+    source = registry.configure(Dataset, own["trained_on"], folder) if "trained_on" in own else None
+    return ModelChoice(model, _label(model, entry), scheme, source)
+
+
+def choose_attack(entry: Any, shared: Threat, registry: Registry, folder: Path | None = None) -> AttackChoice:
+    """An attack entry holds the attack's parameters and, over those of `shared`, its own threat."""
+    own = (
+        {key: entry[key] for key in Threat.model_fields if key in entry} if isinstance(entry, Mapping) else {}
+    )
+    attack = registry.configure(Attack, _without(entry, {"label", "version", *own}), folder)
+    if isinstance(entry, Mapping) and entry.get("version", attack.version) != attack.version:
+        raise InputError(f"attack {attack.name} is at version {attack.version}, not {entry['version']!r:.20}")
+    threat = Threat.parse(
+        {"mode": attack.default_threat.mode} | shared.model_dump(exclude_unset=True) | own,
+        f"attack {attack.name}",
+    )
+    if threat.unbounded:
+        threat = threat.model_copy(
+            update=attack.default_threat.model_dump(include={"points", "radius", "angle"})
+        )
+    if threat.mode not in attack.modes:
+        raise InputError(f"attack {attack.name} has no {threat.mode} mode; it has {', '.join(attack.modes)}")
+    if stray := threat.stray_limits():
+        raise InputError(f"attack {attack.name} is in {threat.mode} mode, which has no {' or '.join(stray)}")
+    aimed = BACKUP | {"target": attack.target if isinstance(attack, TargetableAttack) else None}
+    backup = (
+        registry.configure(Attack, aimed) if attack.needs_gradients and threat.mode in POINT_MODES else None
+    )
+    return AttackChoice(attack, _label(attack, entry), threat, backup)
+
+
+def _without(entry: Any, keys: set[str]) -> Any:
+    return (
+        {key: value for key, value in entry.items() if key not in keys}
+        if isinstance(entry, Mapping)
+        else entry
+    )
+
+
+def _label(plugin: Plugin, entry: Any) -> str:
+    written = entry if isinstance(entry, Mapping) else {}
+    if "label" in written:
+        if type(written["label"]) not in (str, int, float) or not str(written["label"]).strip():
+            raise InputError(f"the label of {plugin.name} must be text, not {written['label']!r:.60}")
+        return str(written["label"])
+    if isinstance(entry, Plugin):
+        written = plugin.model_dump(mode="json", exclude_unset=True)
+    settings = ", ".join(f"{key}={written[key]}" for key in sorted(written) if key not in _UNLABELLED)
+    return f"{plugin.name}({settings})" if settings else plugin.name
