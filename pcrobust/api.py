@@ -143,13 +143,14 @@ def run(
     plugins: Iterable[object] = (),
     models: Sequence[Any] = (),
     datasets: Sequence[Any] = (),
+    ray: str | None = None,
 ) -> Results:
     """What `pcrobust run` does, silently.
 
     `plugins` are plugin classes, Python files, or modules with `hookimpl` functions. `models` and `datasets`
-    are entries that replace those of every experiment.
+    are entries that replace those of every experiment. `ray` is "local" or the address of a Ray cluster.
     """
     only = [only] if isinstance(only, str) else only
-    job = SuiteJob(suite, out, limit, only, data_root, device, plugins, models, datasets)
+    job = SuiteJob(suite, out, limit, only, data_root, device, plugins, models, datasets, ray)
     with job.planned() as plan:
         return job.run(job.trained(plan))

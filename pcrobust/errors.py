@@ -1,7 +1,9 @@
 """The errors that pcrobust raises on purpose, and the wording that they share."""
 
+import traceback
 from collections.abc import Iterable
 from difflib import get_close_matches
+from pathlib import Path
 
 
 class PcrobustError(Exception):
@@ -22,6 +24,18 @@ class DatasetNotInstalled(PcrobustError):
 
 class EvaluationError(PcrobustError):
     """An attack or a model behaved so that no figure from it could be trusted."""
+
+
+class StorageError(PcrobustError, OSError):
+    """A file could not be written. It ends the run, since no later work could be kept."""
+
+
+def explain(error: BaseException) -> str:
+    """One line on why a cell failed."""
+    if isinstance(error, PcrobustError):
+        return str(error)
+    frame = traceback.extract_tb(error.__traceback__)[-1]
+    return f"{type(error).__name__}: {error} ({Path(frame.filename).name}, line {frame.lineno})"
 
 
 def unknown(what: str, name: object, known: Iterable[str]) -> str:

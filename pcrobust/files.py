@@ -3,10 +3,10 @@
 import os
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from pcrobust.errors import InputError
+from pcrobust.errors import InputError, StorageError
 
 
 def read_text(path: Path) -> str:
@@ -21,12 +21,29 @@ def read_text(path: Path) -> str:
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """Give a scratch path to write to. It becomes `path` only if the block succeeds."""
-    path.parent.mkdir(parents=True, exist_ok=True)
     scratch = path.with_name(f".{path.name}.{uuid.uuid4().hex}.part")
     try:
+        path.parent.mkdir(parents=True, exist_ok=True)
         yield scratch
         with scratch.open("rb+") as file:
             os.fsync(file.fileno())
         scratch.replace(path)
+    except OSError as error:
+        raise StorageError(
+            f"cannot write {path}: {error.strerror or error}. Finished work is kept for the next run."
+        ) from None
     finally:
-        scratch.unlink(missing_ok=True)
+        with suppress(OSError):
+            scratch.unlink()
+
+
+def write_bytes(path: Path, content: bytes) -> None:
+    with replacing(path) as scratch:
+        scratch.write_bytes(content)
+
+
+def remove_scratch_files(*folders: Path) -> None:
+    """Those that a killed process left."""
+    for folder in folders:
+        for scratch in folder.glob(f".*.{'[0-9a-f]' * 32}.part"):
+            scratch.unlink(missing_ok=True)

@@ -3,7 +3,7 @@ import pytest
 import torch
 
 from pcrobust import CloudRandom, Clouds, InputError, Samples
-from pcrobust.batching import batches
+from pcrobust.batching import Batcher
 from pcrobust.samples import MAX_POINTS
 from tests.toys import rings
 
@@ -36,7 +36,7 @@ def test_draws_depend_on_seed_and_id_but_not_on_batch_or_padding():
 
 def test_batches_group_similar_sizes_within_the_budget():
     clouds = [np.zeros((size, 3)) for size in (10, 500, 12, 11, 40)]
-    assert list(batches(clouds, 100)) == [[0, 3, 2], [4], [1]]
+    assert [batch for batch, _ in Batcher(100).map(len, clouds)] == [[0, 3, 2], [4], [1]]
 
 
 def test_a_limit_is_a_seeded_sample_that_a_larger_limit_extends():

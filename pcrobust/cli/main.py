@@ -78,6 +78,9 @@ def main() -> None:
 @data_root_option
 @device_option
 @click.option(
+    "--ray", metavar="ADDRESS", help="Spread the shards over Ray workers: local, or a cluster's address."
+)
+@click.option(
     "--dry-run", is_flag=True, help="Check the suite and show the plan; write and download nothing."
 )
 def run(dry_run: bool, **options: Any) -> None:

@@ -24,6 +24,10 @@ def run_and_show(dry_run: bool, **options: Any) -> int:
     estimator = Estimator(job.device)
     with job.planned(install=not dry_run) as plan:
         click.echo(f"Plan, on {job.device}\n{_plan_text(plan, plan.missing(job.store), estimator)}")
+        if job.cluster:
+            click.echo(
+                f"That is for this process alone. Ray has {job.cluster.workers} {job.cluster.device} workers."
+            )
         if dry_run:
             return PcrobustError.exit_status if any(c.skipped and not c.awaits for c in plan.cells) else 0
         plan = job.trained(plan, show_training)

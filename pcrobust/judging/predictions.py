@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from pcrobust.batching import batches
+from pcrobust.batching import per_cloud
 from pcrobust.clouds import Clouds
 from pcrobust.errors import EvaluationError
 from pcrobust.hashing import derive_seed
@@ -30,25 +30,25 @@ def predict(
     votes: int = 1,
 ) -> np.ndarray:
     """One class per cloud: the majority of `votes` draws that no attack sees."""
-    predictions = np.empty(len(points), dtype=np.int64)
-    for batch in batches(points, model.batch_points(device)):
+
+    def majority(batch: list[int]) -> Tensor:
         clouds = Clouds.from_arrays([points[i] for i in batch], [ids[i] for i in batch], device)
         with seeded(derive_seed("verdict", seed, clouds.ids), device):
             draws = torch.stack([checked_logits(model, clouds).argmax(1) for _ in range(votes)])
-        predictions[batch] = draws.cpu().mode(0).values.numpy()
-    return predictions
+        return draws.cpu().mode(0).values
+
+    return per_cloud(majority, points, model.batch_points(device)).numpy()
 
 
 @torch.no_grad()
 def certify(model: Classifier, samples: Samples, mode: Mode, device: torch.device) -> np.ndarray:
     """Per cloud, how many points are proven unable to change its class."""
-    counts = np.empty(len(samples), dtype=np.int64)
-    for indices in batches(samples.points, model.batch_points(device)):
+
+    def counts(indices: list[int]) -> Tensor:
         batch = samples.select(indices)
-        counts[indices] = model.certified_points(
-            Clouds.from_arrays(batch.points, batch.ids, device), mode
-        ).cpu()
-    return counts
+        return model.certified_points(Clouds.from_arrays(batch.points, batch.ids, device), mode).long()
+
+    return per_cloud(counts, samples.points, model.batch_points(device)).numpy()
 
 
 def checked_logits(model: Classifier, clouds: Clouds) -> Tensor:

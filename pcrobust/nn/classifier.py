@@ -6,6 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from pcrobust.clouds import Clouds
+from pcrobust.devices import batch_scale
 from pcrobust.threat import Mode
 
 
@@ -59,4 +60,4 @@ class Classifier(nn.Module):
 
     def batch_points(self, device: torch.device) -> int:
         """How many points to put in one call."""
-        return self.cpu_batch_points * (1 if device.type == "cpu" else 16)
+        return self.cpu_batch_points * batch_scale(device)

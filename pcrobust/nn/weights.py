@@ -13,7 +13,7 @@ import torch
 from torch import Tensor, nn
 
 from pcrobust.errors import InputError
-from pcrobust.files import replacing
+from pcrobust.files import write_bytes
 
 M = TypeVar("M", bound=nn.Module)
 
@@ -65,8 +65,7 @@ def read_weights(path: Path) -> Weights:
 
 def write_weights(path: Path, weights: Weights) -> None:
     metadata = {_CARD_KEY: json.dumps({"format": WEIGHTS_FORMAT, **weights.card})}
-    with replacing(path) as scratch:
-        scratch.write_bytes(safetensors.torch.save(weights.tensors, metadata))
+    write_bytes(path, safetensors.torch.save(weights.tensors, metadata))
 
 
 def half_precision(network: nn.Module) -> dict[str, Tensor]:

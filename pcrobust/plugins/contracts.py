@@ -216,6 +216,11 @@ class Scheme(Plugin):
         """The share of the train split that is kept from training, for `after_epoch`."""
         return 0
 
+    @property
+    def cost(self) -> float:
+        """About how many plain updates one of its own takes, for the time estimate."""
+        return 1
+
     def resolved(self, registry: "Registry", folder: Path | None) -> Self:
         """This scheme, ready to train. Override it to look up plugins that its parameters name."""
         return self

@@ -8,16 +8,17 @@ from dataclasses import replace
 import numpy as np
 import torch
 
-from pcrobust.batching import batches
+from pcrobust.batching import Batcher
 from pcrobust.devices import describe_device
 from pcrobust.errors import EvaluationError
 from pcrobust.judging.predictions import predict
 from pcrobust.judging.referee import measure_changes
 from pcrobust.plugins.contracts import Attack
-from pcrobust.running.cells import Cell
-from pcrobust.running.generate import generate
+from pcrobust.running.generate import Generated, generate
 from pcrobust.running.store import Entry
+from pcrobust.running.subjects import Subject
 from pcrobust.samples import Samples
+from pcrobust.suites.choices import AttackChoice
 from pcrobust.threat import Threat
 
 SPOT_CHECK_CLOUDS, SPOT_CHECK_QUERIES = 4, 100  # per shard
@@ -25,13 +26,13 @@ SOLE_QUERIES = 5000  # where no gradient attack could run
 
 
 class ShardAttack:
-    def __init__(self, cell: Cell, device: torch.device) -> None:
-        self._cell, self._device, self._source = cell, device, cell.source
-        self._batch_points = cell.source.classifier.batch_points(device)
+    def __init__(self, choice: AttackChoice, source: Subject, seed: int, device: torch.device) -> None:
+        self._choice, self._source, self._seed, self._device = choice, source, seed, device
+        self._batcher = Batcher(source.classifier.batch_points(device))
         self._findings: Counter[str] = Counter()
 
     def run(self, clouds: Samples, advance: Callable[[float], None]) -> Entry:
-        started, choice = time.perf_counter(), self._cell.attack
+        started, choice = time.perf_counter(), self._choice
         outputs = self._generated(choice.plugin, choice.threat, clouds, advance)
         if self._findings["gradients_none"] and not choice.backup:
             raise EvaluationError("the model has no gradient, and this attack needs one")
@@ -40,7 +41,7 @@ class ShardAttack:
         runtime = {
             "device": describe_device(self._device),
             "threads": torch.get_num_threads(),
-            "batch_points": self._batch_points,
+            "batch_points": self._batcher.most_points,
             "torch": str(torch.__version__),
         }
         notes = {"runtime": runtime, "seconds": time.perf_counter() - started, "findings": self._findings}
@@ -49,21 +50,15 @@ class ShardAttack:
     def _generated(
         self, attack: Attack, threat: Threat, clouds: Samples, advance: Callable[[float], None]
     ) -> dict[str, np.ndarray]:
-        outputs: dict[str, np.ndarray] = {}
-        for indices in batches(clouds.points, self._batch_points):
-            batch = clouds.select(indices)
-            made = generate(
-                attack,
-                threat,
-                self._source.classifier,
-                self._source.random,
-                batch,
-                self._cell.seed,
-                self._device,
-                advance,
-            )
+        def attacked(indices: list[int]) -> Generated:
+            batch, model, random = clouds.select(indices), self._source.classifier, self._source.random
+            made = generate(attack, threat, model, random, batch, self._seed, self._device, advance)
             # Invalid output is never stored.
             measure_changes(batch, list(made.clouds.values()), threat, attack.keeps_limits)
+            return made
+
+        outputs: dict[str, np.ndarray] = {}
+        for _, made in self._batcher.map(attacked, clouds.points):
             outputs |= made.clouds
             self._findings += made.findings
         return outputs
@@ -88,7 +83,7 @@ class ShardAttack:
     def _successes(self, attack: Attack, clouds: Samples) -> dict[str, np.ndarray]:
         if not len(clouds):
             return {}
-        threat = self._cell.attack.threat
+        threat = self._choice.threat
         # A search by scores starts from all the points that it may use, so it needs a number.
         threat = threat.model_copy(update={"points": threat.points or max(map(len, clouds.points)) // 2})
         outputs = self._generated(attack, threat, clouds, lambda _: None)
@@ -96,9 +91,9 @@ class ShardAttack:
 
     def _broken(self, clouds: Samples, outputs: dict[str, np.ndarray]) -> np.ndarray:
         changed, source = replace(clouds, points=[outputs[name] for name in clouds.ids]), self._source
-        within = measure_changes(clouds, changed.points, self._cell.attack.threat, False)["within_threat"]
+        within = measure_changes(clouds, changed.points, self._choice.threat, False)["within_threat"]
         # Not the referee's draws: choosing by those would favour the clouds on which they happen to err.
         classes = predict(
-            source.classifier, changed.points, clouds.ids, self._device, ~self._cell.seed, source.votes
+            source.classifier, changed.points, clouds.ids, self._device, ~self._seed, source.votes
         )
         return within & (classes != clouds.labels)

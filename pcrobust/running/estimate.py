@@ -35,7 +35,7 @@ class Estimator:
         return step * (cell.attack.plugin.model_calls or _CALLS_IF_UNSTATED)
 
     def training_seconds(self, job: TrainingJob) -> float:
-        clouds = sum(job.points_left) / len(job.test.points[0])
+        clouds = job.trainer.scheme.cost * sum(job.points_left) / len(job.test.points[0])
         return _TRAINING_STEPS_PER_ATTACK_STEP * clouds * self._untrained_step(job)
 
     def _untrained_step(self, job: TrainingJob) -> float:

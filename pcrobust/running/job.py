@@ -1,30 +1,35 @@
 """One run of a suite, from its file to its results. The command line and `pcrobust.run` both use it."""
 
-import traceback
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
+import torch
 from filelock import FileLock, Timeout
 
 from pcrobust.datasets import choose_data_root
 from pcrobust.devices import choose_device
-from pcrobust.errors import InputError, PcrobustError
+from pcrobust.errors import InputError, StorageError, explain
+from pcrobust.files import remove_scratch_files
 from pcrobust.plugins.registry import Registry
 from pcrobust.reports.files import write_reports
 from pcrobust.running.cells import Cell
 from pcrobust.running.gate import Gate
 from pcrobust.running.plan import Plan, Planner
+from pcrobust.running.ray_session import ray_session
 from pcrobust.running.results import RESULTS_NAME, Results, earlier_results, load_results, save_results
-from pcrobust.running.rows import finished_row, unfinished_row
+from pcrobust.running.rows import Row, finished_row, unfinished_row
 from pcrobust.running.runner import Runner
 from pcrobust.running.store import Store
 from pcrobust.running.subjects import Subjects
 from pcrobust.running.supplies import Supplies
 from pcrobust.suites.suite import find_suite, load_suite
 from pcrobust.training.job import TrainingJob
+
+if TYPE_CHECKING:
+    from pcrobust.running.cluster import Cluster
 
 
 class SuiteJob:
@@ -39,6 +44,7 @@ class SuiteJob:
         plugins: Iterable[object] = (),
         models: Sequence[Any] = (),
         datasets: Sequence[Any] = (),
+        ray: str | None = None,
     ) -> None:
         if limit is not None and limit < 1:
             raise InputError(f"the limit must be at least 1, not {limit}")
@@ -46,7 +52,11 @@ class SuiteJob:
         whole = load_suite(path, Registry(plugins), models, datasets)
         self._suite, self._limit, self._data_root = whole.only(only), limit, choose_data_root(data_root)
         self._untouched = [e.name for e in whole.experiments if only and e.name not in only]
-        self.device = choose_device(device)
+        self._ray, self._named_device = ray, device
+        self.cluster: Cluster | None = None
+        # With Ray, the models wait on the CPU here, and training uses whatever this machine has.
+        self._training_device = choose_device(None if ray and device != "cpu" else device)
+        self.device = torch.device("cpu") if ray else self._training_device
         self.out = Path(out or Path("results", path.stem))
         self._gate = Gate({e.name: e.require for e in self._suite.experiments}, self.out)
         self.store = Store(self.out)
@@ -55,8 +65,16 @@ class SuiteJob:
     @contextmanager
     def planned(self, install: bool = True) -> Iterator[Plan]:
         """Load and check everything. Without `install`, absent datasets are not fetched."""
-        with Subjects(self.device) as subjects:
-            self._supplies = Supplies(self._suite, self._data_root, install, self.device)
+        with ExitStack() as stack:
+            if self._ray:
+                stack.enter_context(ray_session(self._ray))
+                from pcrobust.running.cluster import Cluster
+
+                self.cluster = Cluster(self._named_device)
+            subjects = stack.enter_context(
+                Subjects(self.device, self.cluster.device if self.cluster else None)
+            )
+            self._supplies = Supplies(self._suite, self._data_root, install, self._training_device)
             self._planner = Planner(self._suite, subjects, self._supplies, self._limit)
             plan = self._planner.plan()
             self._gate.check_plan(plan)
@@ -72,17 +90,12 @@ class SuiteJob:
 
     def run(self, plan: Plan, advance: Callable[[Cell, float], None] | None = None) -> Results:
         self._gate.check_plan(plan)  # again, for the models that had to be trained
-        runner = Runner(self.store, self.device, advance)
-        rows = []
+        runner = Runner(self.store, self.device, advance, self.cluster)
         with self._locked():
-            for cell in plan.cells:
-                if cell.skipped:
-                    rows.append(unfinished_row(cell, "skipped", cell.skipped))
-                    continue
-                try:
-                    rows.append(finished_row(cell, runner.run(cell)))
-                except (Exception, SystemExit) as error:  # one broken plugin must not stop the other cells
-                    rows.append(unfinished_row(cell, "failed", _explain(error)))
+            remove_scratch_files(self.out, self.out / "figures", *self.out.glob("store/*"))
+            runnable = [cell for cell in plan.cells if not cell.skipped]
+            failures = self.cluster.fill(self.store, runner, runnable) if self.cluster else {}
+            rows = [_row(cell, runner, failures.get(cell.id)) for cell in plan.cells]
             results = Results(self.out / RESULTS_NAME, rows, [])
             checks = list(self._gate.checks(results))
             results = save_results(replace(results, requirements=checks), self._untouched)
@@ -107,8 +120,12 @@ class SuiteJob:
             lock.release()
 
 
-def _explain(error: BaseException) -> str:
-    if isinstance(error, PcrobustError):
-        return str(error)
-    frame = traceback.extract_tb(error.__traceback__)[-1]
-    return f"{type(error).__name__}: {error} ({Path(frame.filename).name}, line {frame.lineno})"
+def _row(cell: Cell, runner: Runner, failure: str | None) -> Row:
+    if cell.skipped:
+        return unfinished_row(cell, "skipped", cell.skipped)
+    try:
+        return unfinished_row(cell, "failed", failure) if failure else finished_row(cell, runner.run(cell))
+    except StorageError:
+        raise
+    except (Exception, SystemExit) as error:  # one broken plugin must not stop the other cells
+        return unfinished_row(cell, "failed", explain(error))

@@ -2,7 +2,8 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
-from typing import Any
+from functools import partial
+from typing import Any, Protocol
 
 import numpy as np
 import torch
@@ -10,14 +11,12 @@ import torch
 from pcrobust.clouds import Clouds
 from pcrobust.hashing import digest, digest_arrays
 from pcrobust.judging.overlap import critical_overlap
-from pcrobust.judging.predictions import certify, predict
-from pcrobust.judging.referee import REFEREE_VERSION, Records, joined, measure_changes, verdicts
-from pcrobust.running.attacking import ShardAttack
+from pcrobust.judging.referee import REFEREE_VERSION, Records, joined
 from pcrobust.running.cells import Cell
 from pcrobust.running.store import Entry, Store, entry_name
 from pcrobust.running.subjects import Subject
+from pcrobust.running.tasks import Advance, Classify, Generate, Judge, Task
 from pcrobust.samples import Samples
-from pcrobust.threat import POINT_MODES
 
 
 @dataclass
@@ -33,16 +32,43 @@ class Outcome:
     cloud_files: dict[str, dict[str, Any]] = field(default_factory=dict)  # with their notes
 
 
+class Workers(Protocol):
+    def compute(self, name: str, task: Task, subject: Subject, advance: Advance) -> Entry: ...
+
+
+@dataclass(frozen=True)
+class ThisProcess:
+    device: torch.device
+
+    def compute(self, name: str, task: Task, subject: Subject, advance: Advance) -> Entry:
+        return task.run(subject, self.device, advance)
+
+
 class Runner:
-    """`advance` hears how many of a cell's clouds have been attacked since its last call."""
+    """`advance` hears how many of a cell's clouds have been attacked. The models are on `device`."""
 
     def __init__(
-        self, store: Store, device: torch.device, advance: Callable[[Cell, float], None] | None = None
+        self,
+        store: Store,
+        device: torch.device,
+        advance: Callable[[Cell, float], None] | None = None,
+        workers: Workers | None = None,
     ) -> None:
-        self._store, self._device = store, device
+        self._store, self._device, self._workers = store, device, workers or ThisProcess(device)
         self._advance = advance or (lambda cell, clouds: None)
 
+    def complete(self, cell: Cell, shard: Samples) -> None:
+        """Store all that `run` needs of one shard."""
+        assert cell.setting
+        self._outcome(replace(cell, setting=replace(cell.setting, shards=[shard])))
+
     def run(self, cell: Cell) -> Outcome:
+        outcome = self._outcome(cell)
+        if cell.shows_overlap:
+            outcome.overlap = np.array(list(self._overlaps(cell)))
+        return outcome
+
+    def _outcome(self, cell: Cell) -> Outcome:
         assert cell.setting
         outcome, parts = Outcome(), []
         for shard in cell.setting.shards:
@@ -56,12 +82,10 @@ class Runner:
         outcome.records = joined(parts)
         if cell.setting.defended and not cell.adaptive:
             bare = replace(cell.setting, judge=cell.setting.model)
-            outcome.undefended = self.run(replace(cell, setting=bare)).records
+            outcome.undefended = self._outcome(replace(cell, setting=bare)).records
         if cell.setting.source:
             clean = [self._clean_predictions(cell.source, shard, cell.seed) for shard in cell.setting.shards]
             outcome.source_right = np.concatenate(clean) == outcome.records["label"]
-        if cell.shows_overlap:
-            outcome.overlap = np.array(list(self._overlaps(cell)))
         return outcome
 
     def adversarial(self, cell: Cell) -> list[np.ndarray]:
@@ -87,11 +111,10 @@ class Runner:
 
     def _clean_predictions(self, subject: Subject, shard: Samples, seed: int) -> np.ndarray:
         name = entry_name("judge", digest(REFEREE_VERSION, shard.digest, subject.key, seed))
-        entry = self._store.fetch(name, lambda: Entry({"prediction": self._predict(subject, shard, seed)}))
-        return entry.arrays["prediction"]
+        return self._fetch(name, Classify(shard, seed), subject).arrays["prediction"]
 
-    def _predict(self, subject: Subject, clouds: Samples, seed: int) -> np.ndarray:
-        return predict(subject.classifier, clouds.points, clouds.ids, self._device, seed, subject.votes)
+    def _fetch(self, name: str, task: Task, subject: Subject, advance: Advance = lambda share: None) -> Entry:
+        return self._store.fetch(name, lambda: self._workers.compute(name, task, subject, advance))
 
     def _generated(self, cell: Cell, shard: Samples) -> dict[str, Entry]:
         assert cell.setting
@@ -102,39 +125,23 @@ class Runner:
         wanted = {True: source_right.any(), False: (judge_right & ~source_right).any()}
         entries = {}
         for right in (right for right, needed in wanted.items() if needed):
-            name, clouds = (
-                cell.generated_name(shard, right),
-                shard.select(np.flatnonzero(source_right == right)),
+            name = cell.generated_name(shard, right)
+            task = Generate(shard.select(np.flatnonzero(source_right == right)), cell.attack, cell.seed)
+            entries[name] = self._fetch(
+                name, task, cell.source, partial(self._report, cell, len(shard) * right)
             )
-            weight = len(shard) / len(clouds) if right else 0
-            entries[name] = self._store.fetch(name, lambda: self._attack(cell, clouds, weight))  # noqa: B023
         return entries
 
-    def _attack(self, cell: Cell, clouds: Samples, progress_per_cloud: float) -> Entry:
-        return ShardAttack(cell, self._device).run(
-            clouds, lambda done: self._advance(cell, done * progress_per_cloud)
-        )
+    def _report(self, cell: Cell, clouds: int, share: float) -> None:
+        self._advance(cell, share * clouds)
 
     def _judged(self, cell: Cell, shard: Samples, adversarial: list[np.ndarray]) -> tuple[str, Records]:
         assert cell.setting
-        judge, threat, keeps_limits = cell.setting.judge, cell.attack.threat, cell.attack.plugin.keeps_limits
-
-        def compute() -> Entry:
-            changes = measure_changes(shard, adversarial, threat, keeps_limits)
-            prediction = self._predict(judge, replace(shard, points=adversarial), cell.seed)
-            if (
-                "certified_points" in judge.classifier.capabilities
-                and not judge.random
-                and threat.mode in POINT_MODES
-            ):
-                changes["certified_points"] = certify(judge.classifier, shard, threat.mode, self._device)
-            clean_prediction = self._clean_predictions(judge, shard, cell.seed)
-            return Entry(verdicts(shard, clean_prediction, prediction, changes))
-
-        output = digest_arrays(adversarial)
+        judge, threat, output = cell.setting.judge, cell.attack.threat, digest_arrays(adversarial)
         key = digest(REFEREE_VERSION, shard.digest, output, judge.key, threat.model_dump(), cell.seed)
-        name = entry_name("judge", key)
-        return name, self._store.fetch(name, compute).arrays
+        name, clean_prediction = entry_name("judge", key), self._clean_predictions(judge, shard, cell.seed)
+        task = Judge(shard, clean_prediction, adversarial, threat, cell.attack.plugin.keeps_limits, cell.seed)
+        return name, self._fetch(name, task, judge).arrays
 
 
 def _adversarial(shard: Samples, generated: dict[str, Entry]) -> list[np.ndarray]:

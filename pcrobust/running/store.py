@@ -1,7 +1,9 @@
 """Finished work, one file per stage and shard, named by a hash of everything that it depends on."""
 
+import io
 import json
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Self
@@ -10,7 +12,7 @@ import h5py
 import numpy as np
 
 from pcrobust.errors import InputError
-from pcrobust.files import replacing
+from pcrobust.files import write_bytes
 
 STORE_FORMAT = 1
 
@@ -51,16 +53,15 @@ class Store:
 
     def fetch(self, name: str, compute: Callable[[], Entry]) -> Entry:
         """The stored entry. One that is absent or damaged is computed and stored."""
+        with suppress(KeyError, OSError):
+            return self._memory[name] if self._folder is None else read_entry(self._folder / name)
+        return self.put(name, compute())
+
+    def put(self, name: str, entry: Entry) -> Entry:
         if self._folder is None:
-            if name not in self._memory:
-                self._memory[name] = compute()
-            return self._memory[name]
-        try:
-            return read_entry(self._folder / name)
-        except OSError:
-            pass
-        entry = compute()
-        _write_entry(self._folder / name, entry)
+            self._memory[name] = entry
+        else:
+            write_bytes(self._folder / name, _as_hdf5(entry))
         return entry
 
 
@@ -79,12 +80,14 @@ def read_entry(path: Path) -> Entry:
     return Entry(arrays, notes)
 
 
-def _write_entry(path: Path, entry: Entry) -> None:
+def _as_hdf5(entry: Entry) -> bytes:
+    content = io.BytesIO()
     # Version 1.10 of HDF5's own format checksums its metadata; fletcher32 does so for the numbers.
-    with replacing(path) as scratch, h5py.File(scratch, "w", libver="v110", locking=False) as file:
+    with h5py.File(content, "w", libver="v110") as file:
         file.attrs.update(format=STORE_FORMAT, notes=json.dumps(entry.notes))
         for name, array in entry.arrays.items():
             if array.dtype == object:
                 file.create_dataset(name, data=array, dtype=h5py.string_dtype())
             else:
                 file.create_dataset(name, data=array, fletcher32=True)
+    return content.getvalue()

@@ -8,6 +8,7 @@ from typing import Self
 import torch
 
 from pcrobust.clouds import Clouds
+from pcrobust.devices import exact_float32
 from pcrobust.errors import InputError
 from pcrobust.hashing import digest, digest_sources, digest_tensors
 from pcrobust.judging.predictions import VOTES, checked_logits, is_random
@@ -73,11 +74,15 @@ class Setting:
 
 
 class Subjects(ExitStack):
-    """Holds models on the device, frozen. On exit they are as they came."""
+    """Holds models on the device, frozen and in float32. On exit they are as they came.
 
-    def __init__(self, device: torch.device) -> None:
+    Shards are sized for `workers_device`, if the work is done elsewhere.
+    """
+
+    def __init__(self, device: torch.device, workers_device: torch.device | None = None) -> None:
         super().__init__()
-        self.device = device
+        self.device, self._shard_clouds = device, _SHARD_CLOUDS[(workers_device or device).type]
+        self.enter_context(exact_float32(device))
         self._known: dict[tuple[Classifier, str, str | None], Subject] = {}
 
     def setting(self, samples: Samples, classifier: Classifier, identity: str, defense: Defense) -> Setting:
@@ -92,7 +97,7 @@ class Subjects(ExitStack):
             identity = digest(model.key, defense.identity)
             self._known[guarded] = model if defended is classifier else self._tried(defended, identity, probe)
         labelled = samples.labelled_for(model.classes, classifier.class_names)
-        size, indices = _SHARD_CLOUDS[self.device.type], range(len(labelled))
+        size, indices = self._shard_clouds, range(len(labelled))
         shards = [labelled.select(indices[start : start + size]) for start in indices[::size]]
         return Setting(shards, model, self._known[guarded])
 

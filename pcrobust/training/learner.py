@@ -10,7 +10,7 @@ from torch.func import functional_call
 from torch.nn import functional
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
-from pcrobust.batching import batches
+from pcrobust.batching import per_cloud
 from pcrobust.clouds import Clouds
 from pcrobust.nn.classifier import Classifier
 from pcrobust.nn.wrap import borrowed
@@ -70,12 +70,14 @@ class Learner:
         clouds = [
             transform(resampled([cloud], self.recipe.points)[0]).numpy() for cloud in self.held_out.points
         ]
-        labels, total = torch.from_numpy(self.held_out.labels).to(self.device), 0.0
+        labels = torch.from_numpy(self.held_out.labels).to(self.device)
+
+        def losses(batch: list[int]) -> Tensor:
+            logits = self.network(Clouds.from_arrays([clouds[i] for i in batch], device=self.device))
+            return functional.cross_entropy(logits, labels[batch], reduction="none")
+
         with self.frozen() as network:
-            for part in batches(clouds, network.batch_points(self.device)):
-                logits = network(Clouds.from_arrays([clouds[i] for i in part], device=self.device))
-                total += float(functional.cross_entropy(logits, labels[part], reduction="sum"))
-        return total / len(clouds)
+            return float(per_cloud(losses, clouds, network.batch_points(self.device)).mean())
 
 
 def resampled(clouds: Sequence[np.ndarray], points: int) -> Tensor:

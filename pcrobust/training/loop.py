@@ -1,5 +1,6 @@
 """The training loop, which checkpoints after every epoch and resumes."""
 
+import io
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -10,7 +11,7 @@ import numpy as np
 import torch
 
 from pcrobust.errors import EvaluationError, InputError
-from pcrobust.files import replacing
+from pcrobust.files import write_bytes
 from pcrobust.hashing import derive_seed
 from pcrobust.nn.classifier import Classifier
 from pcrobust.plugins.contracts import Scheme
@@ -107,10 +108,11 @@ class Trainer:
     def _save(self) -> None:
         state = {name: part.state_dict() for name, part in self._parts().items()}
         state |= {"scheme": self.learner.state, "stopped": self.stopped}
-        with replacing(self.checkpoint) as scratch:
-            torch.save(
-                {"format": CHECKPOINT_FORMAT, "key": self.key, "epochs": self.epochs_done, **state}, scratch
-            )
+        content = io.BytesIO()
+        torch.save(
+            {"format": CHECKPOINT_FORMAT, "key": self.key, "epochs": self.epochs_done, **state}, content
+        )
+        write_bytes(self.checkpoint, content.getvalue())
 
     def _resume(self) -> None:
         advice = "delete it to start again, or choose another output file"

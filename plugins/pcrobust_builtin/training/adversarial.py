@@ -32,6 +32,10 @@ class Adversarial(Scheme):
         scheme._chosen = choose_attack(self.attack, Threat(), registry, folder)
         return scheme
 
+    @property
+    def cost(self) -> float:
+        return 1 + self.share * (self._chosen.plugin.model_calls or 100) / 2
+
     def loss(self, learner: Learner, samples: Samples) -> Tensor:
         points, labels = learner.batch(samples)
         count = max(1, round(self.share * len(points)))

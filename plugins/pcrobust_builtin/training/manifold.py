@@ -41,6 +41,10 @@ class Manifold(MetaScheme):
     stop_below: NonNegativeFloat = 0.05
     """Training ends early once the validation loss is below this (epsilon)."""
 
+    @property
+    def cost(self) -> float:
+        return 2 * super().cost + self.steps / 2 if self.memory else super().cost
+
     def loss(self, learner: Learner, samples: Samples) -> Tensor:
         memory, losses = Memory(learner.state, self.memory, learner.points), []
         # A memory smaller than a batch would otherwise never be used.

@@ -18,5 +18,9 @@ class MetaScheme(Scheme):
     def held_out_share(self) -> float:
         return self.validation
 
+    @property
+    def cost(self) -> float:
+        return 3.5 * self.tasks  # two passes, and a second derivative
+
     def task_loss(self, learner: Learner, points: Tensor, labels: Tensor) -> Tensor:
         return learner.loss_after_step(points, labels, self.inner_rate * learner.rate_share)

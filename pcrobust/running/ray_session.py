@@ -1,0 +1,70 @@
+"""Starting or joining Ray, and making users' code travel with the work."""
+
+import logging
+import os
+import site
+import sys
+import sysconfig
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from importlib.util import find_spec
+from pathlib import Path
+from types import ModuleType
+from unittest.mock import patch
+
+from pcrobust.errors import InputError
+
+# What keeps a Ray of our own off the network. Without the first, it listens on the machine's outer address.
+# Without the rest, it asks the clouds' metadata addresses where it runs, even with usage reports off.
+_OFFLINE = {
+    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
+    "RAY_USAGE_STATS_ENABLED": "0",
+    "http_proxy": "none://",
+    "no_proxy": "",
+    "NO_PROXY": "",
+}
+
+
+@contextmanager
+def ray_session(address: str) -> Iterator[None]:
+    """`address` is "local" or a cluster's. If the caller has already started Ray, that one is used."""
+    if not find_spec("ray"):
+        raise InputError("--ray needs Ray: install pcrobust[ray]")
+    import ray
+
+    with ExitStack() as undo:
+        if not ray.is_initialized():
+            undo.callback(ray.shutdown)
+            _start(address)
+        for module in _users_modules():
+            ray.cloudpickle.register_pickle_by_value(module)
+            undo.callback(ray.cloudpickle.unregister_pickle_by_value, module)
+        yield
+
+
+def _start(address: str) -> None:
+    import ray
+
+    with ExitStack() as undo:
+        undo.enter_context(patch.dict(os.environ, _OFFLINE if address == "local" else {}))
+        if address == "local":
+            undo.enter_context(patch("ray._private.ray_constants.ENABLE_RAY_CLUSTER", False))
+        try:
+            ray.init(address, include_dashboard=False, logging_level=logging.ERROR)
+        except (ConnectionError, ValueError, RuntimeError) as error:
+            raise InputError(f"cannot use Ray at {address}: {error}") from None
+
+
+def _users_modules() -> list[ModuleType]:
+    """Those that no package installed, and that a worker therefore cannot import."""
+    installed = [sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages()]
+    return [
+        module
+        for name, module in list(sys.modules.items())
+        if name.partition(".")[0] not in ("pcrobust", "pcrobust_builtin", "__main__")
+        and isinstance(module, ModuleType)
+        and vars(module).get("__name__") == name
+        and (file := Path(vars(module).get("__file__") or "")).suffix == ".py"
+        and file.is_absolute()
+        and not any(file.is_relative_to(folder) for folder in installed)
+    ]
