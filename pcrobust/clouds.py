@@ -1,7 +1,7 @@
 """The batch type that models, attacks and defenses exchange."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Self
 
 import numpy as np
@@ -22,6 +22,7 @@ class Clouds:
     lengths: Tensor  # (B,)
     ids: tuple[str, ...]
     extra: Tensor | None = None  # (B, N, C), such as normals: carried along, never attacked
+    unpadded: bool = field(default=False, kw_only=True)  # true only where known without reading `lengths`
 
     @classmethod
     def from_tensor(cls, points: Tensor, ids: Sequence[str] | None = None) -> Self:
@@ -31,7 +32,7 @@ class Clouds:
         count, size, channels = points.shape
         lengths = torch.full((count,), size, device=points.device)
         names = tuple(map(str, range(count)) if ids is None else ids)
-        return cls(points[..., :3], lengths, names, points[..., 3:] if channels > 3 else None)
+        return cls(points[..., :3], lengths, names, points[..., 3:] if channels > 3 else None, unpadded=True)
 
     @classmethod
     def from_arrays(
@@ -43,7 +44,8 @@ class Clouds:
         """A float32 batch from one (n, 3 + C) array per cloud."""
         rows = [torch.from_numpy(np.array(array, dtype=np.float32)) for array in arrays]
         batch = cls.from_tensor(pad_sequence(rows, batch_first=True).to(device), ids)
-        return replace(batch, lengths=torch.tensor([len(row) for row in rows], device=device))
+        lengths = [len(row) for row in rows]
+        return replace(batch, lengths=torch.tensor(lengths, device=device), unpadded=len(set(lengths)) == 1)
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -61,7 +63,7 @@ class Clouds:
     def filled(self) -> Tensor:
         """`points` with padding replaced by each cloud's first point, which changes no maximum."""
         points = self.points
-        return torch.where(self.mask[..., None], points, points[:, :1])
+        return points if self.unpadded else torch.where(self.mask[..., None], points, points[:, :1])
 
     def to_arrays(self) -> list[np.ndarray]:
         points = self.points.detach().cpu().numpy()
@@ -79,8 +81,9 @@ class Clouds:
     def select(self, indices: Sequence[int]) -> Self:
         """Some of the clouds, in the given order."""
         index = list(indices)
+        ids = tuple(self.ids[i] for i in index)
         extra = None if self.extra is None else self.extra[index]
-        return type(self)(self.xyz[index], self.lengths[index], tuple(self.ids[i] for i in index), extra)
+        return type(self)(self.xyz[index], self.lengths[index], ids, extra, unpadded=self.unpadded)
 
     def keep(self, kept: Tensor) -> Self:
         """Only the points where `kept` (B, N) is true, in their order."""
@@ -91,6 +94,7 @@ class Clouds:
 
         They go last, or before row `at`.
         """
+        unpadded = self.unpadded and present is None
         if present is None:
             present = torch.ones(xyz.shape[:2], dtype=torch.bool, device=xyz.device)
 
@@ -102,10 +106,13 @@ class Clouds:
             points = self.filled()
             nearest = take_rows(points, nearest_rows(xyz, points[..., :3]))
             extra = joined(self.extra, nearest[..., 3:])
+        if unpadded:
+            lengths = self.lengths + xyz.shape[1]
+            return replace(self, xyz=joined(self.xyz, xyz), lengths=lengths, extra=extra)
         return self._packed(joined(self.xyz, xyz), extra, joined(self.mask, present))
 
     def _packed(self, xyz: Tensor, extra: Tensor | None, kept: Tensor) -> Self:
-        rows, _ = true_rows(kept)
+        rows, _ = true_rows(kept, kept.shape[1])
         extra = None if extra is None else take_rows(extra, rows)
         return type(self)(take_rows(xyz, rows), kept.sum(1), self.ids, extra)
 
@@ -120,11 +127,12 @@ def ranks(scores: Tensor, among: Tensor) -> Tensor:
     return best_first(scores, among).argsort(1)
 
 
-def true_rows(mask: Tensor) -> tuple[Tensor, Tensor]:
+def true_rows(mask: Tensor, most: int | None = None) -> tuple[Tensor, Tensor]:
     """Each cloud's true positions in order, (B, K), and which of the K slots hold one.
 
     Spare slots hold distinct false positions, so the rows are safe to scatter to. K is at least 1.
+    On a GPU it is `most`, if that bound on the counts is given: the host then need not wait for them.
     """
-    width = max(1, int(mask.sum(1).max()))
+    width = max(1, int(mask.sum(1).max()) if most is None or mask.device.type == "cpu" else most)
     rows = torch.argsort(~mask, dim=1, stable=True)[:, :width]
     return rows, mask.gather(1, rows)

@@ -19,15 +19,10 @@ def nearest_sq(queries: Tensor, targets: Clouds) -> Tensor:
 @torch.no_grad()
 def neighbour_distances(clouds: Clouds, k: int) -> Tensor:
     """(B, N, k): from each point to its k nearest other points, nearest first; 0 where a cloud runs out."""
-    xyz, mask = clouds.filled()[..., :3], clouds.mask
-    most = (clouds.lengths - 1).clamp(max=k)
-    distances = xyz.new_zeros(*mask.shape, k)
-    for count in most.unique().tolist():
-        group = most == count
-        distances[group, :, :count] = offsets_to_nearest(xyz[group], mask[group], count + 1)[0][
-            :, :, 1:
-        ].norm(dim=-1)
-    return distances
+    offsets, rows = offsets_to_nearest(clouds.filled()[..., :3], clouds.mask, k + 1)
+    repeats = rows[..., 1:] == rows[..., :-1]  # of the first point, which fills a small cloud's list
+    distances = offsets[:, :, 1:].norm(dim=-1).masked_fill(repeats, torch.inf)
+    return distances.sort().values.nan_to_num(posinf=0)
 
 
 @dataclass(frozen=True)

@@ -28,17 +28,22 @@ def pointwise(x: Tensor, weight: Tensor, bias: Tensor | None = None, slope: floa
     """A linear layer over the points of `x` (B, N, C), then `activate`."""
     if x.device.type != "cpu" or x.dtype != torch.float32 or torch.is_autocast_enabled("cpu"):
         return activate(functional.linear(x, weight, bias), slope)
+    if x.requires_grad and not (weight.requires_grad or (bias is not None and bias.requires_grad)):
+        return _FrozenPointwise.apply(x, weight, bias, slope)
     # A channels-last 1x1 convolution is the same product, but runs on oneDNN rather than on MKL,
     # which is half as fast on AMD processors.
-    # On one thread torch would leave oneDNN, unless there is a dilation, which a 1x1 kernel ignores.
-    dilation = (1, 2 if torch.get_num_threads() == 1 else 1)
-    image = functional.conv2d(as_image(x), weight[..., None, None], bias, dilation=dilation)
+    image = functional.conv2d(as_image(x), weight[..., None, None], bias, dilation=_idle_dilation())
     return _from_image(activate(image, slope))  # in place on a view, autograd would copy
 
 
-def outer_products(left: Tensor, right: Tensor) -> Tensor:
-    """(R, A) and (R, B) give (R, A, B), with a backward pass that writes nothing of that size."""
-    return _OuterProducts.apply(left, right)
+def gathered_sum(values: Tensor, rows: Tensor, offsets: Tensor) -> Tensor:
+    """`values[rows] + offsets[:, None]` for `values` (R, D), `rows` (S, K) and `offsets` (S, D)."""
+    return _GatheredSum.apply(values, rows, offsets)
+
+
+def transposed_product(left: Tensor, right: Tensor) -> Tensor:
+    """`left.mT @ right`. The gradient of `left` comes in its own layout, which spares a copy."""
+    return _TransposedProduct.apply(left, right)
 
 
 def mean_and_covariance(rows: Tensor) -> tuple[Tensor, Tensor]:
@@ -65,20 +70,58 @@ def as_image(x: Tensor) -> Tensor:
     return x.contiguous().unsqueeze(2).permute(0, 3, 1, 2)
 
 
+def _idle_dilation() -> tuple[int, int]:
+    """On one thread torch would leave oneDNN, unless there is a dilation, which a 1x1 kernel ignores."""
+    return 1, 2 if torch.get_num_threads() == 1 else 1
+
+
 def _from_image(image: Tensor) -> Tensor:
     return image.permute(0, 2, 3, 1).squeeze(2)
 
 
-class _OuterProducts(torch.autograd.Function):
+class _FrozenPointwise(torch.autograd.Function):
+    """A convolution would keep its input for the backward pass, though frozen weights do not need it."""
+
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, weight: Tensor, bias: Tensor | None, slope: float) -> Tensor:
+        output, ctx.slope = pointwise(x.detach(), weight, bias, slope).detach(), slope
+        ctx.save_for_backward(weight, None if slope == 1 else output)
+        return output
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, None, None, None]:
+        weight, output = ctx.saved_tensors
+        if output is not None:
+            grad = torch.ops.aten.leaky_relu_backward(grad, output, ctx.slope, True)
+        image = functional.conv_transpose2d(
+            as_image(grad), weight[..., None, None], dilation=_idle_dilation()
+        )
+        return _from_image(image), None, None, None
+
+
+class _GatheredSum(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, values: Tensor, rows: Tensor, offsets: Tensor) -> Tensor:
+        ctx.save_for_backward(rows)
+        ctx.shape = values.shape
+        return functional.embedding(rows, values).add_(offsets[:, None]).detach()
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, None, Tensor]:
+        (rows,) = ctx.saved_tensors
+        return grad.new_zeros(ctx.shape).index_add_(0, rows.flatten(), grad.flatten(0, 1)), None, grad.sum(1)
+
+
+class _TransposedProduct(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, left: Tensor, right: Tensor) -> Tensor:
         ctx.save_for_backward(left, right)
-        return left[:, :, None] * right[:, None]
+        return left.mT @ right
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, Tensor]:
         left, right = ctx.saved_tensors
-        return (right[:, None] @ grad.mT)[:, 0], (left[:, None] @ grad)[:, 0]
+        return right @ grad.mT, left @ grad
 
 
 class _MeanAndCovariance(torch.autograd.Function):

@@ -1,12 +1,17 @@
 """Layers over a point's neighbours, with one product per point instead of one per neighbour."""
 
+from collections.abc import Callable
+
 import torch
 from torch import Tensor
 from torch.nn import functional
 
-from pcrobust.nn.kernels import activate, pointwise
+from pcrobust.nn.kernels import activate, gathered_sum, pointwise
 from pcrobust.nn.layers import NormalisedLinear
 from pcrobust.nn.pooling import max_over_points, scores_at_once
+
+# With up to this many, a product per neighbour costs less than gathering its outputs.
+_FEW_CHANNELS = 12
 
 
 def flat_rows(rows: Tensor, size: int) -> Tensor:
@@ -28,14 +33,26 @@ def neighbour_sums(values: Tensor, rows: Tensor) -> Tensor:
     return sum((values.index_select(0, rank) for rank in rows.T[1:]), values.index_select(0, rows[:, 0]))
 
 
-def grouped_linear(points: Tensor, centres: Tensor, members: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
-    """A linear layer on (xyz_j - centre, features_j) for each member j of each group.
+def grouped_linear(
+    points: Tensor, centres: Tensor, members: Tensor, weight: Tensor, bias: Tensor, slope: float = 1.0
+) -> Tensor:
+    """A linear layer and `activate` on (xyz_j - centre, features_j) for each member j of each group.
 
     `points` (B, N, 3 + C), `centres` (B, S, 3) and `members` (B, S, K) give (B * S, K, D).
     """
-    per_point, rows = pointwise(points, weight, bias).flatten(0, 1), flat_rows(members, points.shape[1])
-    gathered = per_point.index_select(0, rows.flatten()).view(*rows.shape, -1)
-    return gathered + functional.linear(centres.flatten(0, 1), -weight[:, :3])[:, None]
+    rows, centres, channels = flat_rows(members, points.shape[1]), centres.flatten(0, 1), points.shape[-1]
+    if channels <= _FEW_CHANNELS:
+        groups = gathered_sum(points.flatten(0, 1), rows, functional.pad(-centres, (0, channels - 3)))
+        return pointwise(groups, weight, bias, slope)
+    per_point, per_centre = pointwise(points, weight, bias), functional.linear(centres, -weight[:, :3])
+    return activate(gathered_sum(per_point.flatten(0, 1), rows, per_centre), slope)
+
+
+def in_pairs(layer: Callable[..., Tensor], *batches: Tensor, training: bool) -> Tensor:
+    """`layer(*batches)`. On a CPU, two clouds' groups fit the cache; batch statistics need all at once."""
+    if training or batches[0].device.type != "cpu":
+        return layer(*batches)
+    return torch.cat([layer(*parts) for parts in zip(*(batch.split(2) for batch in batches), strict=True)])
 
 
 class EdgeConv(NormalisedLinear):
@@ -70,6 +87,7 @@ class Grouped(NormalisedLinear):
     """`grouped_linear`, batch norm and activation."""
 
     def forward(self, points: Tensor, centres: Tensor, members: Tensor) -> Tensor:
-        weight, bias = (self.linear.weight, self.linear.bias) if self.training else self.folded()
-        linear = grouped_linear(points, centres, members, weight, bias)
-        return self.normalise_and_activate(linear) if self.training else activate(linear, self.slope)
+        if not self.training:
+            return grouped_linear(points, centres, members, *self.folded(), self.slope)
+        linear = grouped_linear(points, centres, members, self.linear.weight, self.linear.bias)
+        return self.normalise_and_activate(linear)

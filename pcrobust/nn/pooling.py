@@ -113,14 +113,14 @@ class _Winners(torch.autograd.Function):
             )
         assert weight is not None
         # One bag per point, holding the channels that it won.
-        order = rows.argsort(dim=1, stable=True)
+        order = rows.flatten().int().argsort(stable=True)  # only a flat sort goes by radix, in linear time
         wins = rows.new_zeros(points).index_add_(0, rows.flatten(), rows.new_ones(rows.numel()))
         return functional.embedding_bag(
-            order.flatten(),
+            order.int() % rows.shape[1],
             weight.to(scales.dtype),  # they differ in mixed precision
-            wins.cumsum(0) - wins,
+            (wins.cumsum(0) - wins).int(),
             mode="sum",
-            per_sample_weights=scales.gather(1, order).flatten(),
+            per_sample_weights=scales.flatten().index_select(0, order),
         )
 
     @staticmethod

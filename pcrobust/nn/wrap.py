@@ -58,6 +58,8 @@ class Wrapped(Classifier):
         return as_logits(self.scores(clouds))
 
     def scores(self, clouds: Clouds) -> Tensor:
+        if clouds.unpadded:
+            return self._scores(clouds.points.clone())  # a module may write to its input
         # The module never sees padding: it is called once per cloud size.
         sizes, points = clouds.lengths.unique().tolist(), clouds.points
         groups = [(clouds.lengths == size).nonzero()[:, 0] for size in sizes]

@@ -8,6 +8,7 @@ from dataclasses import replace
 import numpy as np
 import torch
 
+from pcrobust.allocator import keeping_freed_memory
 from pcrobust.batching import Batcher
 from pcrobust.devices import describe_device
 from pcrobust.errors import EvaluationError
@@ -31,6 +32,7 @@ class ShardAttack:
         self._batcher = Batcher(source.classifier.batch_points(device))
         self._findings: Counter[str] = Counter()
 
+    @keeping_freed_memory()
     def run(self, clouds: Samples, advance: Callable[[float], None]) -> Entry:
         started, choice = time.perf_counter(), self._choice
         outputs = self._generated(choice.plugin, choice.threat, clouds, advance)

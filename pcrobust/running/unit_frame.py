@@ -57,7 +57,7 @@ class InUnitFrame(Classifier):
 
     def _in_user_frame(self, clouds: Clouds) -> Clouds:
         """Bit for bit what the referee would see: a model that rounds or hashes can tell the difference."""
-        rows = [self._position[name] for name in clouds.ids]
+        rows = slice(None) if clouds.ids == self.clean.ids else [self._position[name] for name in clouds.ids]
         centre, radius = self._frames[rows].split([3, 1], -1)
         xyz, known = clouds.xyz.detach(), self._keys[rows]
         keys = sort_keys(xyz)

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from pcrobust.allocator import keeping_freed_memory
 from pcrobust.errors import EvaluationError, InputError
 from pcrobust.files import write_bytes
 from pcrobust.hashing import derive_seed
@@ -77,6 +78,7 @@ class Trainer:
         updates = range(epoch * self.batches, (epoch + 1) * self.batches)
         return [self.recipe.points_at((n + 1) / (self.recipe.epochs * self.batches)) for n in updates]
 
+    @keeping_freed_memory()
     def _train_epoch(self) -> Epoch:
         self.network.train()
         self.learner.tally.zero_()

@@ -10,7 +10,7 @@ from pcrobust_builtin.datasets.modelnet40 import ModelNet40
 from pcrobust_builtin.datasets.shapes import Shapes
 from tests.reference.copies import plain_copy
 from tests.reference.minimal import plain_minimal
-from tests.toys import Ceiling, rings
+from tests.toys import Ceiling, Shell, rings
 
 both_modes = pytest.mark.parametrize("mode", ["move", "add"])
 
@@ -59,6 +59,21 @@ def test_it_finds_the_known_optimum(mode):
     for after, before in zip(result.adversarial, rings(4), strict=True):
         assert after[1:32].tobytes() == before[1:].tobytes()
         assert after[:, 1].max() > 0.7 + 0.9e-3 / 20  # a margin that no batch size can undo
+
+
+@both_modes
+def test_a_stride_calls_the_model_less_and_changes_nothing_where_the_margin_is_linear(mode):
+    def attacked(stride):
+        calls = []
+        model = Shell(Ceiling(), lambda inner, points: calls.append(1) or inner(points))
+        attack = Minimal(start="all", keep="last", stride=stride, steps=60)
+        clouds, labels = Clouds.from_arrays(rings(1)), torch.tensor([0])
+        output = attack.run(pcrobust.wrap(model), clouds, labels, Threat(mode=mode), CloudRandom(0, "a"))
+        assert len(calls) == attack.model_calls
+        return len(calls), float(output.xyz[..., 1].max())
+
+    (all_calls, exact), (fewer, followed) = attacked(None), attacked(4)
+    assert (all_calls, fewer) == (61, 27) and followed == pytest.approx(exact, abs=1e-5) and exact > 0.6
 
 
 def test_start_noise_is_not_left_in_an_early_success():

@@ -12,9 +12,16 @@ from pcrobust.clouds import true_rows
 from pcrobust.geometry.distances import set_distances
 from pcrobust.nn.kernels import take_rows
 from pcrobust.nn.losses import SAFE_MARGIN
+from pcrobust_builtin.attacks.best import BestShifts
+from pcrobust_builtin.attacks.tangent import Tangent
 
 START_NOISE = 1e-7
 BOX_PADDING = 0.01
+EXACT_STEPS = 15  # the first ones, which move too fast for a tangent
+CONFIRMING_STEPS = 50  # this often, the model sees the best success that the tangents promised
+DEFAULT_STRIDE = 4
+# On a GPU, the open gates are counted only this often: the host has to wait for the count.
+COUNTING_STEPS = 25
 
 
 @dataclass(frozen=True)
@@ -31,6 +38,7 @@ class Minimal(TargetableAttack):
     """Moves or adds as few points as it can, with one learned gate and one offset per point."""
 
     name = "minimal"
+    version = 2
     modes = ("move", "add")
     keeps_limits = False
 
@@ -48,6 +56,8 @@ class Minimal(TargetableAttack):
     """Adam's rate, for gates and offsets alike."""
     keep: Literal["best", "last"] = "best"
     """The successful iterate with the lowest loss, or the last iterate, as in the paper."""
+    stride: PositiveInt | None = None
+    """Steps per call of the model; the others follow its tangent. Default: 4, or 1 with `keep: last`."""
 
     @property
     def needs(self) -> frozenset[str]:
@@ -55,7 +65,7 @@ class Minimal(TargetableAttack):
 
     @property
     def model_calls(self) -> int:
-        return self.steps + 1
+        return len(self._calling_steps()) + len(self._confirming_steps())
 
     def run(
         self, model: Classifier, clouds: Clouds, labels: Tensor, threat: Threat, random: CloudRandom
@@ -65,27 +75,56 @@ class Minimal(TargetableAttack):
         optimiser = torch.optim.Adam([gates, offsets], lr=self.learning_rate, fused=True)
         xyz = clouds.filled()[..., :3]
         low, high = xyz.amin(1, keepdim=True) - BOX_PADDING, xyz.amax(1, keepdim=True) + BOX_PADDING
-        best, goal = BestSoFar(clouds), self.goal(model, labels)
+        best, promised, goal = BestShifts(clouds), BestShifts(clouds), self.goal(model, labels)
+        calling, confirming, on_cpu = (
+            self._calling_steps(),
+            self._confirming_steps(),
+            xyz.device.type == "cpu",
+        )
 
         for step in range(self.steps + 1):
             # The variables are never projected: a gate that passes below 0 stays shut.
             openings = gates.clamp(0, 1) * clouds.mask
             shifts = openings[..., None] * offsets.clamp(low, high)
-            iterate = self._iterate(clouds, shifts, openings > 0, threat)
-            margins = goal.margin(model(iterate.clouds))
+            if on_cpu or step % COUNTING_STEPS == 0:
+                most_open = int((openings > 0).sum(1).max())
+            iterate = self._iterate(clouds, shifts, openings > 0, most_open, threat)
+            if step in calling:
+                margins = goal.margin(model(iterate.clouds))
+                tangent = None if step + 1 in calling or step == self.steps else Tangent(margins, shifts)
+            if tangent:
+                margins = tangent.at(shifts)
             if self.keep == "best":
-                cost = self.sparsity_weight * iterate.points + self.distance_weight * iterate.distance
-                best.offer(shifts, cost, margins < -SAFE_MARGIN, iterate.within_threat)
-            if step < self.steps:
-                loss = self.sparsity_weight * openings.sum(1) + self.distance_weight * iterate.distance
-                if (margins > 0).any():  # otherwise the model's backward pass would give zeros
-                    loss = loss + margins.relu()
-                optimiser.zero_grad()
-                loss.sum().backward()
-                optimiser.step()
+                record = best if step in calling else promised
+                record.offer(shifts, self._cost(iterate), margins < -SAFE_MARGIN, iterate.within_threat)
+            if step in confirming:
+                succeeds = goal.reached(model(self._result(clouds, promised.shifts, threat)))
+                best.offer(promised.shifts, promised.cost, succeeds, promised.within_threat)
+                promised = BestShifts(clouds)
+            if step == self.steps:
+                break
+            loss = self.sparsity_weight * openings.sum(1) + self.distance_weight * iterate.distance
+            if not on_cpu or (margins > 0).any():  # otherwise the model's backward pass would give zeros
+                loss = loss + margins.relu()
+            optimiser.zero_grad()
+            loss.sum().backward()
+            optimiser.step()
 
-        shifts = best.shifts_or(shifts.detach())
+        return self._result(clouds, best.shifts_or(shifts.detach()), threat)
+
+    def _result(self, clouds: Clouds, shifts: Tensor, threat: Threat) -> Clouds:
         return _shifted(clouds, shifts, self._returned(clouds, shifts, threat), threat)
+
+    def _calling_steps(self) -> set[int]:
+        stride = self.stride or (DEFAULT_STRIDE if self.keep == "best" else 1)
+        return {*range(min(EXACT_STEPS, self.steps)), *range(self.steps, -1, -stride)}
+
+    def _confirming_steps(self) -> range:
+        skips = len(self._calling_steps()) <= self.steps and self.keep == "best"
+        return range(self.steps, EXACT_STEPS, -CONFIRMING_STEPS) if skips else range(0)
+
+    def _cost(self, iterate: Iterate) -> Tensor:
+        return self.sparsity_weight * iterate.points + self.distance_weight * iterate.distance
 
     def _starting_gates(self, model: Classifier, clouds: Clouds, random: CloudRandom) -> Tensor:
         size = clouds.xyz.shape[1]
@@ -95,10 +134,10 @@ class Minimal(TargetableAttack):
         jitter = random.uniform(size)
         return torch.where(is_open, 1 - 1e-4 * jitter, 1e-5 * jitter)
 
-    def _iterate(self, clouds: Clouds, shifts: Tensor, is_open: Tensor, threat: Threat) -> Iterate:
-        shifted = _shifted(clouds, shifts, is_open, threat)
+    def _iterate(self, clouds: Clouds, shifts: Tensor, is_open: Tensor, most: int, threat: Threat) -> Iterate:
+        shifted = _shifted(clouds, shifts, is_open, threat, most)
         changes = _changes(clouds.xyz, shifts)
-        rows, present = true_rows(changes)
+        rows, present = true_rows(changes, most)
         sources, moves = take_rows(clouds.xyz, rows), take_rows(shifts, rows)
         left = sources if threat.mode == "move" else None
         between = set_distances(clouds, shifted, sources + moves, left, present)
@@ -122,34 +161,17 @@ class Minimal(TargetableAttack):
         return _changes(clouds.xyz, shifts)
 
 
-class BestSoFar:
-    """Per cloud, the cheapest successful shifts. Those within the threat beat all others."""
-
-    def __init__(self, clouds: Clouds) -> None:
-        self.shifts = torch.zeros_like(clouds.xyz)
-        self.cost = clouds.xyz.new_full((len(clouds),), torch.inf)
-        self.within_threat = torch.zeros_like(self.cost, dtype=torch.bool)
-
-    @torch.no_grad()
-    def offer(self, shifts: Tensor, cost: Tensor, succeeds: Tensor, within_threat: Tensor) -> None:
-        better = succeeds & torch.where(within_threat == self.within_threat, cost < self.cost, within_threat)
-        self.shifts = torch.where(better[:, None, None], shifts, self.shifts)
-        self.cost = torch.where(better, cost, self.cost)
-        self.within_threat = torch.where(better, within_threat, self.within_threat)
-
-    def shifts_or(self, fallback: Tensor) -> Tensor:
-        return torch.where(self.cost.isfinite()[:, None, None], self.shifts, fallback)
-
-
 def _changes(xyz: Tensor, shifts: Tensor) -> Tensor:
     """(B, N): where a shift survives rounding."""
     return (xyz + shifts.detach() != xyz).any(-1)
 
 
-def _shifted(clouds: Clouds, shifts: Tensor, chosen: Tensor, threat: Threat) -> Clouds:
+def _shifted(
+    clouds: Clouds, shifts: Tensor, chosen: Tensor, threat: Threat, most: int | None = None
+) -> Clouds:
     """The chosen points moved, or moved copies of them added."""
     moved = torch.where(chosen[..., None], clouds.xyz + shifts, clouds.xyz)
     if threat.mode == "move":
         return clouds.with_xyz(moved)
-    rows, present = true_rows(chosen)
+    rows, present = true_rows(chosen, most)
     return clouds.append(take_rows(moved, rows), present)

@@ -9,9 +9,9 @@ from torch.nn.functional import scaled_dot_product_attention
 
 from pcrobust import Classifier, Clouds, InputError, Network
 from pcrobust.geometry.neighbours import farthest_points, k_nearest
-from pcrobust.nn.kernels import take_rows
+from pcrobust.nn.kernels import take_rows, transposed_product
 from pcrobust.nn.layers import Dense, Pointwise, PooledLinear
-from pcrobust.nn.local_layers import Grouped, flat_rows, neighbour_max
+from pcrobust.nn.local_layers import Grouped, flat_rows, in_pairs, neighbour_max
 from pcrobust.nn.weights import load_tensors
 from pcrobust_builtin.models.checkpoints import matrix_shape
 from pcrobust_builtin.models.inputs import network_input
@@ -81,16 +81,20 @@ class Level(nn.Module):
 
         largest = neighbour_max(points.flatten(0, 1), flat_rows(members, xyz.shape[1])).view_as(sampled)
         skip = self.skip(torch.cat([largest[..., :3] - centres, largest], -1))
-        features = self.second(self.first(_xyz_twice(points), centres, members))
+        summed = in_pairs(self._weighted_sums, points, centres, members, training=self.training)
         # A thinned cloud has fewer neighbours to sum over.
-        summed = (self.kernel(xyz, centres, members) / density).mT @ features
-        local = self.local(summed.view(*centres.shape[:2], -1))
+        local = self.local((summed / density if density < 1 else summed).view(*centres.shape[:2], -1))
         fused = self.fuse(self.non_local(sampled, points[..., 3:], mask) + skip + local)
         return torch.cat([centres, fused], -1)
+
+    def _weighted_sums(self, points: Tensor, centres: Tensor, members: Tensor) -> Tensor:
+        features = self.second(self.first(_xyz_twice(points), centres, members))
+        return transposed_product(self.kernel(points[..., :3], centres, members), features)
 
 
 class PointASNLClassifier(Classifier):
     random = False
+    cpu_batch_points = 6144
 
     def __init__(self, classes: int, adaptive: bool = False) -> None:
         super().__init__()

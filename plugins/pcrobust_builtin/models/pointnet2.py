@@ -13,7 +13,7 @@ from pcrobust import Classifier, Clouds, InputError, Network
 from pcrobust.geometry.neighbours import ball_members, farthest_points
 from pcrobust.nn.kernels import take_rows
 from pcrobust.nn.layers import Dense, Pointwise, PooledLinear
-from pcrobust.nn.local_layers import Grouped
+from pcrobust.nn.local_layers import Grouped, in_pairs
 from pcrobust.nn.weights import load_tensors
 from pcrobust_builtin.models.checkpoints import matrix_shape, module_names, renamed
 from pcrobust_builtin.models.inputs import network_input
@@ -47,9 +47,11 @@ class BallFeatures(nn.Module):
     def forward(self, points: Tensor, mask: Tensor, centres: Tensor, density: float) -> Tensor:
         count = math.ceil(self.scale.members * density)
         members = ball_members(points[..., :3], mask, centres, self.scale.radius, count)
-        return (
-            self.pool(self.second(self.first(points, centres, members))).relu().view(*centres.shape[:2], -1)
-        )
+        pooled = in_pairs(self._pooled, points, centres, members, training=self.training)
+        return pooled.relu().view(*centres.shape[:2], -1)
+
+    def _pooled(self, points: Tensor, centres: Tensor, members: Tensor) -> Tensor:
+        return self.pool(self.second(self.first(points, centres, members)))
 
 
 class PointNet2Classifier(Classifier):

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from pcrobust import Classifier, Clouds, Network
 from pcrobust.geometry.neighbours import offsets_to_nearest
-from pcrobust.nn.kernels import outer_products, pointwise
+from pcrobust.nn.kernels import pointwise
 from pcrobust.nn.layers import Dense
 from pcrobust.nn.local_layers import flat_rows
 from pcrobust.nn.pooling import two_largest
@@ -44,11 +44,11 @@ class SpiderConv(nn.Module):
         weights = self.linear.weight.unflatten(1, (len(rows), -1))
         if len(rows) < NEIGHBOURS:  # in a thinned cloud, one neighbour stands for several ranks
             weights = weights.unflatten(2, (NEIGHBOURS // len(rows), -1)).sum(2)
-        filters = self.polynomials(terms)
+        filters = pointwise(terms, self.polynomials.weight, self.polynomials.bias)
         features, total = x.flatten(0, 1).to(filters.dtype), self.linear.bias.to(filters.dtype)
         # One rank at a time keeps the products in the cache.
         for neighbour, values, weight in zip(rows, filters, weights.unbind(1), strict=True):
-            products = outer_products(values, features.index_select(0, neighbour))
+            products = values[:, :, None] * features.index_select(0, neighbour)[:, None]
             total = total + pointwise(products.view(*mask.shape, -1), weight)
         return self._normalised(total, mask).relu_()
 
