@@ -72,7 +72,11 @@ def half_precision(network: nn.Module) -> dict[str, Tensor]:
     """The network's tensors with matrices in half precision. Variances would not survive it."""
     state = network.state_dict()
     return {
-        name: (value.half() if value.ndim > 1 else value).cpu().contiguous() for name, value in state.items()
+        name: (value.half() if value.ndim > 1 and value.is_floating_point() else value)
+        .cpu()
+        .contiguous()
+        .clone()
+        for name, value in state.items()
     }
 
 

@@ -38,8 +38,10 @@ class Supplies:
         self._classifiers: dict[tuple[str, str], Classifier | Unavailable] = {}
 
     def check(self, model: Model) -> None:
-        """Load a model that is the same for every dataset."""
-        if not isinstance(model, Network) or (model.weights and not model.training):
+        """Load a model that may need no training."""
+        with blamed_on(f"model {model.name}"):
+            ready = not isinstance(model, Network) or model.has_weights_for(None)
+        if ready:
             self._load(model)
 
     def samples(self, dataset: Dataset) -> Samples:

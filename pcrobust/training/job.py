@@ -7,14 +7,17 @@ from typing import Any
 import numpy as np
 import torch
 
+from pcrobust.clouds import Clouds
 from pcrobust.datasets import cache_folder, load_dataset
 from pcrobust.devices import describe_device
 from pcrobust.errors import InputError
 from pcrobust.hashing import derive_seed, digest, digest_arrays, digest_tensors
 from pcrobust.judging.predictions import predict
 from pcrobust.nn.weights import Weights, half_precision, load_tensors, read_weights, write_weights
+from pcrobust.nn.wrap import Wrapped, borrowed
 from pcrobust.plugins.contracts import Dataset, Network, Scheme
 from pcrobust.randomness import seeded
+from pcrobust.samples import Samples
 from pcrobust.training.loop import Epoch, Trainer
 from pcrobust.training.recipe import Recipe
 
@@ -59,13 +62,15 @@ class TrainingJob:
         class_names = self.train.class_names or [str(label) for label in range(self.train.labels.max() + 1)]
         with seeded(derive_seed("network", seed), device):
             network = model.load() if recipe.fine_tune else model.build(len(class_names))
-        if recipe.fine_tune:
-            class_names = network.class_names or class_names
+        if network.class_names:
+            class_names = network.class_names
             self.train = self.train.labelled_for(len(class_names), class_names)
+        if isinstance(network, Wrapped):
+            _check_outputs(network, self.train, len(class_names))
         self.test = self.test.labelled_for(len(class_names), class_names)
         self.card: dict[str, Any] = {
             "model": model.name,
-            "params": model.model_dump(mode="json", exclude={"weights", "training"}),
+            "params": model.model_dump(mode="json", exclude={"weights", "training", "root"}),
             "class_names": list(class_names),
             "recipe": recipe.model_dump(exclude={"fine_tune"}),
             "seed": seed,
@@ -75,6 +80,8 @@ class TrainingJob:
         }
         if recipe.fine_tune:
             self.card["start_sha256"] = digest_tensors(network.state_dict())
+        if network.code_digest:
+            self.card["code_sha256"] = network.code_digest
         if scheme.name != DEFAULT_SCHEME or scheme.model_dump(exclude_defaults=True):
             self.card["scheme"] = {"name": scheme.name, **scheme.params}
             self.card["scheme_sha256"] = scheme.identity
@@ -117,7 +124,8 @@ class TrainingJob:
             "threads": torch.get_num_threads(),
             "torch": str(torch.__version__),
         }
-        write_weights(self.out, Weights(tensors, card))
+        # A wrapped module's tensors keep the names that its owner's code expects.
+        write_weights(self.out, Weights({k.removeprefix("module."): v for k, v in tensors.items()}, card))
         self.trainer.checkpoint.unlink(missing_ok=True)
         self.finished = card
         return card
@@ -130,3 +138,16 @@ class TrainingJob:
         if any(card.get(name) != self.card.get(name) for name in (*self.card, "start_sha256", "scheme")):
             raise InputError(f"{self.out} holds other weights; delete it, or choose another output file")
         return card
+
+
+def _check_outputs(network: Wrapped, samples: Samples, classes: int) -> None:
+    """A user's module is built without knowing the dataset."""
+    cpu = torch.device("cpu")
+    if not any(parameter.requires_grad for parameter in network.parameters()):
+        raise InputError("the module has no parameter that requires a gradient")
+    with borrowed(network, cpu), seeded(0, cpu):
+        outputs = network(Clouds.from_arrays(samples.points[:1])).shape[1]
+    if outputs != classes:
+        raise InputError(
+            f"the module gives {outputs} scores for {classes} classes; set its class_names or args"
+        )

@@ -3,11 +3,14 @@
 from pathlib import Path
 
 import pytest
+import torch
 import yaml
+from safetensors.torch import load_file
 
 import pcrobust
 from pcrobust import InputError
 from pcrobust.nn.weights import read_weights
+from pcrobust.user_code import run_file
 from pcrobust_builtin.datasets.modelnet40 import CLASS_NAMES
 from pcrobust_builtin.models.pointasnl import PointASNL
 from pcrobust_builtin.models.pointnet import PointNet
@@ -64,3 +67,38 @@ def test_a_model_entry_fine_tunes_the_shipped_weights_and_keeps_their_classes():
     shipped = read_weights(PointNet.shipped_weights)
     assert (row["model_params"]["training"], stored.class_names) == (recipe, shipped.class_names)
     assert 0 < (stored.tensors["head.2.bias"] - shipped.tensors["head.2.bias"]).abs().max() < 1e-3
+
+
+OWN = """
+import torch
+
+class Net(torch.nn.Module):
+    def __init__(self, classes=40):
+        super().__init__()
+        self.points, self.head = torch.nn.Conv1d(3, 8, 1), torch.nn.Linear(8, classes)
+
+    def forward(self, x):
+        assert x.shape[2] == 32
+        return self.head(self.points(x).amax(2)).log_softmax(1), None
+"""
+
+
+@pytest.mark.parametrize("scheme", ["manifold", "adversarial"])
+def test_a_users_module_is_hardened_and_its_own_code_reads_the_result(scheme):
+    Path("net.py").write_text(OWN)
+    net = run_file(Path("net.py")).Net()
+    torch.save(net.state_dict(), "net.pth")
+    model = {
+        "name": "module",
+        "factory": "net.py:Net",
+        "layout": "BCN",
+        "weights": "net.pth",
+        "scheme": scheme,
+    }
+    model["training"] = {"fine_tune": True, "epochs": 4}
+    (row,) = pcrobust.run(write_suite(), "out", models=[model]).rows
+    before = net.head.bias.detach().clone()
+    net.load_state_dict(load_file(next(Path("cache/weights").glob("*.safetensors"))))
+    assert row["status"] == "ok" and 0 < (net.head.bias - before).abs().max() < 0.01
+    with pytest.raises(InputError, match="gives 3 scores for 40 classes"):
+        pcrobust.run(write_suite(), "out", models=[model | {"args": {"classes": 3}, "weights": None}])

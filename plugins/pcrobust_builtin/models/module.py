@@ -1,23 +1,25 @@
 """Any torch module, named by its import path."""
 
 import sys
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from pydantic import Field, NonNegativeInt
 from torch import nn
 
-from pcrobust import InputError, Model, wrap
+from pcrobust import Classifier, InputError, Network, Recipe, wrap
 from pcrobust.hashing import digest_files
 from pcrobust.nn.weights import load_tensors, read_weights
 from pcrobust.nn.wrap import Layout, SingleScore
 from pcrobust.user_code import find_object, importable
 
 
-class ImportedModule(Model):
+class ImportedModule(Network):
     """Your own torch module, built by a class or function that you name."""
 
     name = "module"
+    short_recipe = Recipe(full_from=0)  # a module may take only one number of points
 
     factory: str = Field(pattern=r"^.+:[\w.]+$")
     """`package.module:name` or `file.py:name`: a class or function that gives the module."""
@@ -36,7 +38,13 @@ class ImportedModule(Model):
     single_score: SingleScore | None = None
     """For two classes and one score: whether that is the logit or the probability of class 1."""
 
-    def load(self) -> nn.Module:
+    def build(self, classes: int) -> Classifier:
+        return self._built()[0]
+
+    def has_weights_for(self, class_names: Sequence[str] | None) -> bool:
+        return not self.training
+
+    def _built(self) -> tuple[Classifier, nn.Module]:
         source = self.root / self.factory.rpartition(":")[0]
         with importable(self.root, *([source.parent] if source.suffix == ".py" else [])):
             factory = find_object(self.factory, self.root)
@@ -54,10 +62,17 @@ class ImportedModule(Model):
             if file.is_relative_to(self.root.resolve()) and "site-packages" not in file.parts
         ]
         classifier.code_digest = digest_files(own)
+        return classifier, module
+
+    def load(self) -> Classifier:
+        if self.training:
+            return super().load()  # which says that training needs a dataset
+        classifier, module = self._built()
         if self.weights:
-            tensors = read_weights(self.weights).tensors
+            stored = read_weights(self.weights)
+            classifier.class_names = classifier.class_names or stored.class_names
             try:
-                load_tensors(module, tensors)
+                load_tensors(module, stored.tensors)
             except InputError as error:
                 raise InputError(
                     f"the weights in {self.weights} do not fit {self.factory}: {error}"
