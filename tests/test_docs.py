@@ -4,12 +4,16 @@ from pathlib import Path
 
 import jsonschema
 import pytest
+import torch
 
 import pcrobust
 from pcrobust.plugins.registry import Registry
+from pcrobust.suites.choices import choose_model
 from pcrobust.suites.reader import parse_yaml
 from pcrobust.suites.suite import load_suite
+from pcrobust.training.job import TrainingJob
 from pcrobust.training.recipe import Recipe
+from pcrobust_builtin.datasets.shapes import Shapes
 from tests import toys
 
 DOCS = Path(__file__).parents[1] / "docs"
@@ -37,6 +41,15 @@ def test_the_plugin_examples_run():
         for guard in (None, defense)
     )
     assert defended < bare
+
+
+def test_the_scheme_example_trains():
+    chosen = choose_model(
+        {"name": "pointnet", "scheme": "mirrored"}, Registry([names_defined_by("plugins.md")["Mirrored"]])
+    )
+    data, recipe = Shapes(per_class=1, points=16), Recipe(epochs=2, points=16)
+    card = TrainingJob(chosen.plugin, data, recipe, chosen.scheme, None, 0, Path(), torch.device("cpu")).run()
+    assert (card["scheme"], card["updates"]) == ({"name": "mirrored"}, 2)
 
 
 def test_the_suite_example_is_valid():
