@@ -13,6 +13,7 @@ from pcrobust.devices import exact_float32
 from pcrobust.errors import InputError, StorageError, explain
 from pcrobust.nn.wrap import borrowed
 from pcrobust.running.cells import Cell
+from pcrobust.running.ray_session import users_code_by_value
 from pcrobust.running.runner import Runner
 from pcrobust.running.store import Entry, Store
 from pcrobust.running.subjects import Subject
@@ -65,6 +66,7 @@ class Cluster:
             self._flights[name] = _Flight(reference, advance)
         raise _Pending(name)
 
+    @users_code_by_value()
     def fill(self, store: Store, runner: Runner, cells: Sequence[Cell]) -> dict[str, str]:
         """Store all that the cells need. Returns why some failed, by their ids."""
         queue = deque((cell, shard) for cell in cells if cell.setting for shard in cell.setting.shards)

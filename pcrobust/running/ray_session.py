@@ -3,6 +3,7 @@
 import logging
 import os
 import site
+import socket
 import sys
 import sysconfig
 from collections.abc import Iterator
@@ -11,6 +12,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from types import ModuleType
 from unittest.mock import patch
+from urllib.parse import urlsplit
 
 from pcrobust.errors import InputError
 
@@ -36,6 +38,15 @@ def ray_session(address: str) -> Iterator[None]:
         if not ray.is_initialized():
             undo.callback(ray.shutdown)
             _start(address)
+        yield
+
+
+@contextmanager
+def users_code_by_value() -> Iterator[None]:
+    """Within it, what Ray sends carries the code of the users' modules that are loaded by now."""
+    import ray
+
+    with ExitStack() as undo:
         for module in _users_modules():
             ray.cloudpickle.register_pickle_by_value(module)
             undo.callback(ray.cloudpickle.unregister_pickle_by_value, module)
@@ -50,8 +61,11 @@ def _start(address: str) -> None:
         if address == "local":
             undo.enter_context(patch("ray._private.ray_constants.ENABLE_RAY_CLUSTER", False))
         try:
+            place = urlsplit(address if "://" in address else f"//{address}")
+            if place.port:  # Ray itself would keep trying for many minutes
+                socket.create_connection((place.hostname, place.port), timeout=10).close()
             ray.init(address, include_dashboard=False, logging_level=logging.ERROR)
-        except (ConnectionError, ValueError, RuntimeError) as error:
+        except (OSError, ValueError, RuntimeError) as error:
             raise InputError(f"cannot use Ray at {address}: {error}") from None
 
 

@@ -5,6 +5,7 @@ import multiprocessing
 import os
 import random
 import signal
+import socket
 import sys
 import time
 from pathlib import Path
@@ -22,11 +23,14 @@ from tests.running import faulty
 
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals")
 TASKS = 12  # two attacks on six shards
+NET = "from tests.toys import Ceiling\n\nclass Net(Ceiling):\n    pass\n"  # which no worker can import
 
 
 def write_suite(*more_attacks, count=192, **changes):
     attacks = [{"name": "shake", "log": "log", "size": size, "label": size} | changes for size in (0.1, 0.2)]
-    experiment = {"name": "a", "datasets": {"name": "rings", "count": count}, "models": "ceiling"}
+    Path("net.py").write_text(NET)
+    model = {"name": "module", "factory": "net.py:Net"}
+    experiment = {"name": "a", "datasets": {"name": "rings", "count": count}, "models": model}
     experiment |= {"attacks": [*attacks, *more_attacks], "defenses": ["none", "trim"], "adaptive": False}
     for attack in experiment["attacks"]:
         if "log" in attack:
@@ -182,7 +186,10 @@ def test_ray_survives_killed_workers_and_gives_the_same_clouds(own_ray, monkeypa
     assert not own_ray.is_initialized()
 
 
-def test_a_bad_ray_address_is_named(own_ray):
+def test_a_bad_ray_address_is_named_at_once(own_ray):
     write_suite()
-    with pytest.raises(InputError, match="cannot use Ray at nonsense"):
-        faulty.run("out", ray="nonsense")
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        for address in f"127.0.0.1:{deaf.getsockname()[1]}", "127.0.0.1:port":
+            with pytest.raises(InputError, match=f"cannot use Ray at {address}"):
+                faulty.run("out", ray=address)

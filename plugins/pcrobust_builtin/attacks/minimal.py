@@ -76,11 +76,8 @@ class Minimal(TargetableAttack):
         xyz = clouds.filled()[..., :3]
         low, high = xyz.amin(1, keepdim=True) - BOX_PADDING, xyz.amax(1, keepdim=True) + BOX_PADDING
         best, promised, goal = BestShifts(clouds), BestShifts(clouds), self.goal(model, labels)
-        calling, confirming, on_cpu = (
-            self._calling_steps(),
-            self._confirming_steps(),
-            xyz.device.type == "cpu",
-        )
+        calling, confirming = self._calling_steps(), self._confirming_steps()
+        on_cpu = xyz.device.type == "cpu"
 
         for step in range(self.steps + 1):
             # The variables are never projected: a gate that passes below 0 stays shut.
