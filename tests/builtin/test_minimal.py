@@ -51,8 +51,9 @@ def test_the_batched_search_equals_the_plain_one_cloud_by_cloud(mode, distance):
 
 
 @both_modes
-def test_it_finds_the_known_optimum(mode):
-    result = attack_ceiling(mode=mode)
+@pytest.mark.parametrize("stride", [1, 4])
+def test_it_finds_the_known_optimum(mode, stride):
+    result = attack_ceiling(mode=mode, stride=stride)
     assert result.success.all()
     assert result.records["points"].tolist() == [1] * 4
     assert result.records["displacement"] == pytest.approx(0.2, abs=0.005)
@@ -74,6 +75,16 @@ def test_a_stride_calls_the_model_less_and_changes_nothing_where_the_margin_is_l
 
     (all_calls, exact), (fewer, followed) = attacked(None), attacked(4)
     assert (all_calls, fewer) == (61, 27) and followed == pytest.approx(exact, abs=1e-5) and exact > 0.6
+
+
+@pytest.mark.parametrize(("name", "stride"), [("pointnet", 4), ("dgcnn", 1)])
+def test_by_default_only_a_model_without_neighbourhoods_gets_a_stride(name, stride):
+    model, points = pcrobust.load_model(name), torch.from_numpy(rings(1))
+    default, named = (
+        pcrobust.evaluate(model, points, model(points).argmax(1), Minimal(steps=24, stride=each)).adversarial
+        for each in (None, stride)
+    )
+    np.testing.assert_array_equal(default, named)
 
 
 def test_start_noise_is_not_left_in_an_early_success():

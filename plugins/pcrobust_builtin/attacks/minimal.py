@@ -13,13 +13,14 @@ from pcrobust.geometry.distances import set_distances
 from pcrobust.nn.kernels import take_rows
 from pcrobust.nn.losses import SAFE_MARGIN
 from pcrobust_builtin.attacks.best import BestShifts
+from pcrobust_builtin.attacks.frontier.pools import has_only_pools
 from pcrobust_builtin.attacks.tangent import Tangent
 
 START_NOISE = 1e-7
 BOX_PADDING = 0.01
 EXACT_STEPS = 15  # the first ones, which move too fast for a tangent
 CONFIRMING_STEPS = 50  # this often, the model sees the best success that the tangents promised
-DEFAULT_STRIDE = 4
+POOLS_STRIDE = 4
 # On a GPU, the open gates are counted only this often: the host has to wait for the count.
 COUNTING_STEPS = 25
 
@@ -57,7 +58,7 @@ class Minimal(TargetableAttack):
     keep: Literal["best", "last"] = "best"
     """The successful iterate with the lowest loss, or the last iterate, as in the paper."""
     stride: PositiveInt | None = None
-    """Steps per call of the model; the others follow its tangent. Default: 4, or 1 with `keep: last`."""
+    """Steps per call of the model. Default: 4 with `keep: best` on a model like PointNet, and otherwise 1."""
 
     @property
     def needs(self) -> frozenset[str]:
@@ -65,7 +66,7 @@ class Minimal(TargetableAttack):
 
     @property
     def model_calls(self) -> int:
-        return len(self._calling_steps()) + len(self._confirming_steps())
+        return sum(map(len, self._schedule(self.stride or 1)))
 
     def run(
         self, model: Classifier, clouds: Clouds, labels: Tensor, threat: Threat, random: CloudRandom
@@ -76,7 +77,7 @@ class Minimal(TargetableAttack):
         xyz = clouds.filled()[..., :3]
         low, high = xyz.amin(1, keepdim=True) - BOX_PADDING, xyz.amax(1, keepdim=True) + BOX_PADDING
         best, promised, goal = BestShifts(clouds), BestShifts(clouds), self.goal(model, labels)
-        calling, confirming = self._calling_steps(), self._confirming_steps()
+        calling, confirming = self._schedule(self._stride_for(model, clouds))
         on_cpu = xyz.device.type == "cpu"
 
         for step in range(self.steps + 1):
@@ -112,13 +113,15 @@ class Minimal(TargetableAttack):
     def _result(self, clouds: Clouds, shifts: Tensor, threat: Threat) -> Clouds:
         return _shifted(clouds, shifts, self._returned(clouds, shifts, threat), threat)
 
-    def _calling_steps(self) -> set[int]:
-        stride = self.stride or (DEFAULT_STRIDE if self.keep == "best" else 1)
-        return {*range(min(EXACT_STEPS, self.steps)), *range(self.steps, -1, -stride)}
+    def _stride_for(self, model: Classifier, clouds: Clouds) -> int:
+        # Where neighbours are chosen, the margin jumps, and tangents would lose the hard clouds.
+        return self.stride or (POOLS_STRIDE if self.keep == "best" and has_only_pools(model, clouds) else 1)
 
-    def _confirming_steps(self) -> range:
-        skips = len(self._calling_steps()) <= self.steps and self.keep == "best"
-        return range(self.steps, EXACT_STEPS, -CONFIRMING_STEPS) if skips else range(0)
+    def _schedule(self, stride: int) -> tuple[set[int], range]:
+        """The steps that call the model, and those that confirm a promised success."""
+        calling = {*range(min(EXACT_STEPS, self.steps)), *range(self.steps, -1, -stride)}
+        promises = stride > 1 and self.keep == "best"
+        return calling, range(self.steps, EXACT_STEPS, -CONFIRMING_STEPS) if promises else range(0)
 
     def _cost(self, iterate: Iterate) -> Tensor:
         return self.sparsity_weight * iterate.points + self.distance_weight * iterate.distance
