@@ -1,4 +1,4 @@
-# What each training scheme buys. The first run trains six PointNets, for about an hour on one core.
+# What each training scheme buys. The first run trains six PointNets, for about 70 minutes on one core.
 experiments:
   - name: adversarial
     title: PointNet before and after adversarial training
