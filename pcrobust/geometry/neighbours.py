@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 from itertools import product
+from typing import Any
 
 import numpy as np
 import torch
@@ -84,14 +85,20 @@ def ball_members(points: Tensor, mask: Tensor, centres: Tensor, radius: float, k
 @torch.no_grad()
 def farthest_points(points: Tensor, count: int) -> Tensor:
     """(B, count): farthest point sampling from point 0, which repeats once every point is taken."""
-    by_axis = points.mT.contiguous()
-    gap_sq = torch.full_like(by_axis[:, 0], torch.inf)
-    chosen = [torch.zeros(len(points), 1, dtype=torch.long, device=points.device)]
-    for _ in range(count - 1):
-        latest = by_axis.gather(2, chosen[-1][:, None].expand(-1, 3, 1))
-        torch.minimum(gap_sq, (by_axis - latest).square_().sum(1), out=gap_sq)
-        chosen.append(gap_sq.max(1, keepdim=True).indices)
-    return torch.cat(chosen, 1)
+    points = points.to(torch.promote_types(points.dtype, torch.float32))
+    chosen = torch.zeros(count, len(points), dtype=torch.long, device=points.device)
+    clouds = torch.arange(len(points), device=points.device)
+    parts: list[Any] = [points.mT.contiguous(), torch.full_like(points[..., 0], torch.inf), chosen, clouds]
+    minimum: Any = torch.minimum
+    if points.device.type == "cpu":  # on arrays this small, NumPy's calls cost half as much
+        parts, minimum = [part.detach().numpy() for part in parts], np.minimum
+    by_axis, gap_sq, rows, clouds = parts
+    for step in range(1, count):
+        offsets = by_axis - by_axis[clouds, :, rows[step - 1]][..., None]
+        offsets *= offsets
+        minimum(gap_sq, offsets.sum(1), out=gap_sq)
+        rows[step] = gap_sq.argmax(1)
+    return chosen.T.contiguous()
 
 
 def _largest(scores: Tensor, k: int) -> Tensor:

@@ -2,6 +2,7 @@
 
 import statistics
 
+import numpy as np
 import torch
 
 import pcrobust
@@ -22,19 +23,26 @@ def step(model, points):
     return logits, torch.autograd.grad(pcrobust.margin(logits, logits.argmax(1)).sum(), points)[0]
 
 
+def step_ms(model, points, count):
+    batch = points[torch.arange(count) % len(points)]
+    step(model, batch)  # so that it meets the caches as it would in an attack
+    return 1e3 * timed(step, model, batch)[0] / count
+
+
 @keeping_freed_memory()  # as in a run; it speeds up the baseline too
 def step_times(fast, points, rounds):
-    """Milliseconds per cloud and the batch size: the baseline's best, and ours. Rounds alternate."""
+    """Median milliseconds per cloud, and the batch size: the baseline's best, and ours.
+
+    The baseline's two best sizes of a first pass alternate with ours, so that drift hits all alike.
+    """
     plain, device, size = plain_copy(fast).to(points.device), points.device, points.shape[1]
-    budgets = (1024, 2048, 4096, 8192) if device.type == "cpu" else (2**13, 2**15, 2**17)
-    times = {(plain, max(1, budget // size)): [] for budget in budgets}
-    times[fast, max(1, fast.batch_points(device) // size)] = []
-    for _ in range(rounds):
-        for (model, count), samples in times.items():
-            batch = points[torch.arange(count) % len(points)]
-            step(model, batch)  # so that each meets the caches as it would in an attack
-            samples.append(1e3 * timed(step, model, batch)[0] / count)
-    medians = [(statistics.median(samples), count) for (_, count), samples in times.items()]
+    budgets = (8192, 4096, 2048, 1024) if device.type == "cpu" else (2**17, 2**15, 2**13)
+    counts = list(dict.fromkeys(max(1, budget // size) for budget in budgets))
+    if len(counts) > 2:
+        counts = sorted(counts, key=lambda count: step_ms(plain, points, count))[:2]
+    entrants = [*((plain, count) for count in counts), (fast, max(1, fast.batch_points(device) // size))]
+    times = [[step_ms(model, points, count) for model, count in entrants] for _ in range(rounds)]
+    medians = [(median, count) for median, (_, count) in zip(np.median(times, 0), entrants, strict=True)]
     return min(medians[:-1]), medians[-1]
 
 
@@ -52,7 +60,7 @@ def steps(options):
         ).xyz
         for name in MODELS:
             fast = pcrobust.load_model(name).to(options.device)
-            (plain, plain_batch), (ours, batch) = step_times(fast, points, 7 if size <= 1024 else 1)
+            (plain, plain_batch), (ours, batch) = step_times(fast, points, 9 if size <= 1024 else 1)
             pairs = zip(
                 step(fast, points[:1]), step(plain_copy(fast).to(points.device), points[:1]), strict=True
             )
