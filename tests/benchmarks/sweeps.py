@@ -130,9 +130,8 @@ def training(options):
             job = TrainingJob(
                 chosen.plugin, data, recipe, chosen.scheme, out, 0, Path(), torch.device(options.device)
             )
-            epochs = job.epochs()
-            next(epochs)
-            rows[-1].append(1e3 * timed(next, epochs)[0] / data.limit)
+            job.trainer._train_epoch()  # with no checkpoint, which would outweigh so short an epoch
+            rows[-1].append(1e3 * timed(job.trainer._train_epoch)[0] / data.limit)
     show("Training, ms per cloud in one small batch, by points", ["model", "scheme", *options.points], rows)
     rows = []
     for count in 32, 320:
