@@ -8,6 +8,7 @@ import sys
 import sysconfig
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from importlib.metadata import entry_points
 from importlib.util import find_spec
 from pathlib import Path
 from types import ModuleType
@@ -15,6 +16,7 @@ from unittest.mock import patch
 from urllib.parse import urlsplit
 
 from pcrobust.errors import InputError
+from pcrobust.plugins.hooks import PROJECT
 
 # What keeps a Ray of our own off the network. Without the first, it listens on the machine's outer address.
 # Without the rest, it asks the clouds' metadata addresses where it runs, even with usage reports off.
@@ -72,10 +74,13 @@ def _start(address: str) -> None:
 def _users_modules() -> list[ModuleType]:
     """Those that no package installed, and that a worker therefore cannot import."""
     installed = [sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages()]
+    # An editable install lies outside those folders.
+    plugins = (entry.module.partition(".")[0] for entry in entry_points(group=PROJECT))
+    packages = {"__main__", PROJECT, *plugins}
     return [
         module
         for name, module in list(sys.modules.items())
-        if name.partition(".")[0] not in ("pcrobust", "pcrobust_builtin", "__main__")
+        if name.partition(".")[0] not in packages
         and isinstance(module, ModuleType)
         and vars(module).get("__name__") == name
         and (file := Path(vars(module).get("__file__") or "")).suffix == ".py"
