@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from pcrobust.errors import InputError
-from pcrobust.files import replacing
+from pcrobust.files import replacing, write_bytes
 from pcrobust.geometry.matching import match_rows
 from pcrobust.hashing import digest
 from pcrobust.reports.examples import examples
@@ -94,8 +94,7 @@ def _write_plys(results: Results, row: Row, folder: Path) -> list[Path]:
         header += [f"property {kind} {axis}" for axis in "xyz"]
         header += [f"property uchar {colour}" for colour in ("red", "green", "blue")]
         paths.append(folder / f"{_file_name(name)}.ply")
-        with replacing(paths[-1]) as scratch:
-            scratch.write_bytes("\n".join([*header, "end_header\n"]).encode() + vertices.tobytes())
+        write_bytes(paths[-1], "\n".join([*header, "end_header\n"]).encode() + vertices.tobytes())
     return paths
 
 

@@ -59,8 +59,8 @@ def _start(address: str) -> None:
     import ray
 
     with ExitStack() as undo:
-        undo.enter_context(patch.dict(os.environ, _OFFLINE if address == "local" else {}))
         if address == "local":
+            undo.enter_context(patch.dict(os.environ, _OFFLINE))
             undo.enter_context(patch("ray._private.ray_constants.ENABLE_RAY_CLUSTER", False))
         try:
             place = urlsplit(address if "://" in address else f"//{address}")
