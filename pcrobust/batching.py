@@ -2,21 +2,18 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import TypeVar
 
 import numpy as np
 import torch
 
 from pcrobust.errors import EvaluationError
 
-T = TypeVar("T")
-
 
 @dataclass
 class Batcher:
     most_points: int  # in a padded batch of several clouds; it falls whenever the device runs out of memory
 
-    def map(
+    def map[T](
         self, work: Callable[[list[int]], T], clouds: Sequence[np.ndarray]
     ) -> Iterator[tuple[list[int], T]]:
         """The indices of each batch of similar sizes, and what `work` made of them."""

@@ -66,11 +66,7 @@ def test_the_recipe_table_has_the_defaults():
     ("file", "command"), [("reference.md", "list --markdown"), ("suite.schema.json", "schema")]
 )
 def test_generated_files_are_up_to_date(cli, file, command):
-    def content(text):
-        # Another version of pydantic may word the schema differently, but lists the same names.
-        return text if file.endswith(".md") else sorted(set(re.findall(r'"(\w+)": \{', text)))
-
-    assert content((DOCS / file).read_text(encoding="utf-8")) == content(cli(*command.split()).stdout)
+    assert (DOCS / file).read_text(encoding="utf-8") == cli(*command.split()).stdout
 
 
 def test_the_schema_accepts_every_suite_here_and_refuses_slips():

@@ -38,7 +38,7 @@ class Commands(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
         try:
             return super().invoke(ctx)
-        except (click.ClickException, click.exceptions.Exit, BrokenPipeError):
+        except click.ClickException, click.exceptions.Exit, BrokenPipeError:
             raise
         except (PcrobustError, OSError) as error:
             click.echo(f"Error: {error}", err=True)

@@ -19,7 +19,7 @@ def match_rows(clean: np.ndarray, changed: np.ndarray) -> np.ndarray:
     in_place = np.flatnonzero(clean_codes[:shared] == changed_codes[:shared])
     matches[in_place] = in_place
     free: dict[int, list[int]] = {}
-    for row in np.setdiff1d(np.arange(len(clean)), in_place)[::-1]:
+    for row in np.setdiff1d(np.arange(len(clean)), in_place)[::-1].tolist():
         free.setdefault(clean_codes[row], []).append(row)
     for row in np.flatnonzero(matches < 0):
         if candidates := free.get(changed_codes[row]):

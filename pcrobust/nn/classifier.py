@@ -37,7 +37,7 @@ class Classifier(nn.Module):
         logits = self.logits(clouds)
         return logits, logits.new_zeros(())
 
-    def stand_in(self) -> "Classifier":
+    def stand_in(self) -> Classifier:
         """What an attack differentiates in this model's place."""
         return self
 

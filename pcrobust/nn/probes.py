@@ -23,7 +23,7 @@ def refused_modes(model: Classifier, probe: Clouds) -> dict[Mode, str]:
         with seeded(0, xyz.device):
             try:
                 return model(clouds)
-            except (InputError, AssertionError, ValueError, IndexError):
+            except InputError, AssertionError, ValueError, IndexError:
                 return None
 
     added, refused = scores(probe.append(far)), dict[Mode, str]()

@@ -221,7 +221,7 @@ class Scheme(Plugin):
         """About how many plain updates one of its own takes, for the time estimate."""
         return 1
 
-    def resolved(self, registry: "Registry", folder: Path | None) -> Self:
+    def resolved(self, registry: Registry, folder: Path | None) -> Self:
         """This scheme, ready to train. Override it to look up plugins that its parameters name."""
         return self
 

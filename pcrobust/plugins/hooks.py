@@ -14,25 +14,25 @@ hookimpl = pluggy.HookimplMarker(PROJECT)
 
 
 @hookspec
-def pcrobust_attacks() -> Iterable[type["Attack"]] | None:
+def pcrobust_attacks() -> Iterable[type[Attack]] | None:
     """Return attack classes."""
 
 
 @hookspec
-def pcrobust_defenses() -> Iterable[type["Defense"]] | None:
+def pcrobust_defenses() -> Iterable[type[Defense]] | None:
     """Return defense classes."""
 
 
 @hookspec
-def pcrobust_models() -> Iterable[type["Model"]] | None:
+def pcrobust_models() -> Iterable[type[Model]] | None:
     """Return model classes."""
 
 
 @hookspec
-def pcrobust_datasets() -> Iterable[type["Dataset"]] | None:
+def pcrobust_datasets() -> Iterable[type[Dataset]] | None:
     """Return dataset classes."""
 
 
 @hookspec
-def pcrobust_schemes() -> Iterable[type["Scheme"]] | None:
+def pcrobust_schemes() -> Iterable[type[Scheme]] | None:
     """Return training scheme classes."""

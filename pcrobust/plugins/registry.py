@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from importlib.metadata import entry_points
 from pathlib import Path
 from types import SimpleNamespace
-from typing import Any, TypeVar
+from typing import Any
 
 import pluggy
 
@@ -13,8 +13,6 @@ from pcrobust.errors import InputError, unknown
 from pcrobust.plugins import hooks
 from pcrobust.plugins.contracts import Attack, Dataset, Defense, Model, Plugin, Scheme
 from pcrobust.user_code import importable, run_file
-
-P = TypeVar("P", bound=Plugin)
 
 KINDS: dict[str, type[Plugin]] = {
     "attacks": Attack,
@@ -48,10 +46,10 @@ class Registry:
         else:
             self._register(getattr(source, "__name__", type(source).__name__), lambda: source)
 
-    def classes(self, kind: type[P]) -> dict[str, type[P]]:
+    def classes[P: Plugin](self, kind: type[P]) -> dict[str, type[P]]:
         return dict(sorted(self._classes[kind].items()))
 
-    def configure(self, kind: type[P], entry: Any, folder: Path | None = None) -> P:
+    def configure[P: Plugin](self, kind: type[P], entry: Any, folder: Path | None = None) -> P:
         """The plugin for `entry`: a name, a mapping of `name` and parameters, or a plugin object."""
         if isinstance(entry, kind):
             return entry

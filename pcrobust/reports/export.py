@@ -58,7 +58,7 @@ def export_curves(results: Results, folder: Path, forms: Sequence[str], every_ex
     return written
 
 
-def _save(figure: "Figure", path: Path) -> Path:
+def _save(figure: Figure, path: Path) -> Path:
     with replacing(path) as scratch:
         figure.savefig(scratch, format=path.suffix[1:], dpi=120)
     return path

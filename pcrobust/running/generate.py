@@ -63,7 +63,8 @@ def _in_user_frame(output: object, batch: Samples) -> dict[str, np.ndarray]:
         raise EvaluationError(f"the attack returned a {type(output).__name__}; return clouds.with_xyz(xyz)")
     if output.ids != tuple(batch.ids) or output.points.shape[-1] != batch.points[0].shape[-1]:
         raise EvaluationError("the attack must return the clouds that it got, in order, with their channels")
-    return dict(zip(batch.ids, map(from_unit_ball, output.to_arrays(), batch.points), strict=True))
+    triples = zip(batch.ids, output.to_arrays(), batch.points, strict=True)
+    return {name: from_unit_ball(changed, clean) for name, changed, clean in triples}
 
 
 @contextmanager

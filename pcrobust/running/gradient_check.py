@@ -21,7 +21,7 @@ def margins_and_gradient(model: InUnitFrame, labels: Tensor) -> tuple[Tensor, Te
         return margins.detach(), torch.autograd.grad(margins.sum(), xyz, materialize_grads=True)[0]
     except torch.OutOfMemoryError:
         raise
-    except (RuntimeError, ValueError):
+    except RuntimeError, ValueError:
         return xyz.new_zeros(len(xyz)), torch.zeros_like(xyz)
 
 

@@ -59,6 +59,8 @@ def _start(address: str) -> None:
     import ray
 
     with ExitStack() as undo:
+        # Under `uv run`, Ray would upload the whole working folder and install it again for each worker.
+        undo.enter_context(patch("ray._private.ray_constants.RAY_ENABLE_UV_RUN_RUNTIME_ENV", False))
         if address == "local":
             undo.enter_context(patch.dict(os.environ, _OFFLINE))
             undo.enter_context(patch("ray._private.ray_constants.ENABLE_RAY_CLUSTER", False))

@@ -121,7 +121,7 @@ def load_results(path: Path | str) -> Results:
             for row in stored["rows"]
         ]
         return Results(file, rows, stored["requirements"])
-    except (json.JSONDecodeError, KeyError, TypeError, AttributeError):
+    except json.JSONDecodeError, KeyError, TypeError, AttributeError:
         raise InputError(f"{file} is damaged, or was not written by pcrobust") from None
 
 

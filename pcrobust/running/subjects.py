@@ -66,7 +66,7 @@ class Setting:
     def defended(self) -> bool:
         return self.judge is not self.model
 
-    def attacked_through(self, other: "Setting") -> Self:
+    def attacked_through(self, other: Setting) -> Self:
         """This setting as the target of a transfer from `other`'s model."""
         if any((a.labels != b.labels).any() for a, b in zip(self.shards, other.shards, strict=True)):
             raise InputError("the two models number the classes differently")

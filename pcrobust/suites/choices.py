@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 from pcrobust.errors import InputError
 from pcrobust.plugins.contracts import (
@@ -20,15 +20,13 @@ from pcrobust.threat import POINT_MODES, Threat
 from pcrobust.training.job import DEFAULT_SCHEME
 from pcrobust.training.recipe import Recipe
 
-P = TypeVar("P", bound=Plugin)
-
 TRAINING_KEYS = ("scheme", "trained_on")
 _UNLABELLED = ("name", "limit", "version", "class_names")
 BACKUP = {"name": "random_search", "queries": 1000, "patience": 200}
 
 
 @dataclass(frozen=True)
-class Choice(Generic[P]):
+class Choice[P: Plugin]:
     """A configured plugin, labelled as the user wrote it: `minimal(mode=add)`."""
 
     plugin: P
@@ -56,7 +54,7 @@ class ModelChoice(Choice[Model]):
         }
 
 
-def choose(kind: type[P], entry: Any, registry: Registry, folder: Path | None = None) -> Choice[P]:
+def choose[P: Plugin](kind: type[P], entry: Any, registry: Registry, folder: Path | None = None) -> Choice[P]:
     plugin = registry.configure(kind, _without(entry, {"label"}), folder)
     return Choice(plugin, _label(plugin, entry))
 
