@@ -1,34 +1,23 @@
 """Weights files: pcrobust's own, and other projects' checkpoints, read without running their code."""
 
 import json
-import pickle
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
-import numpy as np
 import safetensors.torch
 import torch
 from torch import Tensor, nn
 
 from pcrobust.errors import InputError
 from pcrobust.files import write_bytes
-
-M = TypeVar("M", bound=nn.Module)
+from pcrobust.nn.torch_files import read_torch_file
 
 WEIGHTS_FORMAT = 1
 _CARD_KEY = "pcrobust"
+_MOST_EXPANDED_BYTES = 2**24
 _CONTAINER_KEYS = ("model_state_dict", "model_state", "state_dict", "model")
-
-# Checkpoints often hold an accuracy as a NumPy scalar, pickled under NumPy 1's module name or NumPy 2's.
-_make_scalar = np.float64(0).__reduce__()[0]
-_NUMPY_SCALARS: list[Any] = [
-    (_make_scalar, "numpy.core.multiarray.scalar"),
-    (_make_scalar, "numpy._core.multiarray.scalar"),
-    np.dtype,
-    *(type(np.dtype(code)) for code in ("f2", "f4", "f8", "i4", "i8", "?")),
-]
 
 
 @dataclass(frozen=True)
@@ -48,16 +37,18 @@ class Weights:
 def read_weights(path: Path) -> Weights:
     if not path.is_file():
         raise InputError(f"the weights file {path} does not exist")
-    try:
-        weights = _read_safetensors(path) if path.suffix.lower() == ".safetensors" else _read_pytorch(path)
-    except InputError:
-        raise
-    except Exception as error:  # a damaged pickle can raise nearly anything
-        reason = "" if isinstance(error, pickle.UnpicklingError) else f" ({error!s:.150})"
-        raise InputError(f"{path} is damaged, or is not a weights file{reason}") from None
+    if path.suffix.lower() == ".safetensors":
+        weights = _read_safetensors(path)
+    else:
+        weights = Weights(_unwrapped(read_torch_file(path), path), {})
     if weights.card.get("format", WEIGHTS_FORMAT) != WEIGHTS_FORMAT:
         raise InputError(f"{path} has weights format {weights.card['format']}; upgrade pcrobust to read it")
     for name, tensor in weights.tensors.items():
+        if tensor.layout != torch.strided or tensor.is_meta or tensor.is_quantized:
+            raise InputError(f"{path} has a sparse, quantised or empty tensor, {name}; save plain ones")
+        # With a stride of 0, a few stored bytes stand for any number of values.
+        if tensor.nbytes > max(tensor.untyped_storage().nbytes(), _MOST_EXPANDED_BYTES):
+            raise InputError(f"{path} is damaged: {name} has more values than are stored")
         if not tensor.isfinite().all():
             raise InputError(f"{path} has NaN or infinite values in {name}")
     return weights
@@ -80,7 +71,7 @@ def half_precision(network: nn.Module) -> dict[str, Tensor]:
     }
 
 
-def load_tensors(network: M, tensors: Mapping[str, Tensor]) -> M:
+def load_tensors[M: nn.Module](network: M, tensors: Mapping[str, Tensor]) -> M:
     """Load every tensor that the network has, and accept no other."""
     expected = network.state_dict()
     # Checkpoints from before PyTorch 0.4.1 have no batch counters.
@@ -97,23 +88,13 @@ def load_tensors(network: M, tensors: Mapping[str, Tensor]) -> M:
 
 
 def _read_safetensors(path: Path) -> Weights:
-    with safetensors.safe_open(path, "pt") as file:
-        card = json.loads((file.metadata() or {}).get(_CARD_KEY, "{}"))
-    return Weights(_unwrapped(safetensors.torch.load_file(path), path), card)
-
-
-def _read_pytorch(path: Path) -> Weights:
     try:
-        with torch.serialization.safe_globals(_NUMPY_SCALARS):
-            stored = torch.load(path, map_location="cpu", weights_only=True)
-    except pickle.UnpicklingError as error:
-        if "GLOBAL" not in str(error):
-            raise
-        raise InputError(
-            f"{path} holds pickled Python objects, which pcrobust does not run; "
-            "save the tensors alone with torch.save(model.state_dict(), path)"
-        ) from None
-    return Weights(_unwrapped(stored, path), {})
+        with safetensors.safe_open(path, "pt") as file:
+            card = dict(json.loads((file.metadata() or {}).get(_CARD_KEY, "{}")))
+        tensors = safetensors.torch.load_file(path)
+    except Exception as error:  # the library has several kinds of its own
+        raise InputError(f"{path} is damaged, or is not a weights file ({error!s:.150})") from None
+    return Weights(_unwrapped(tensors, path), card)
 
 
 def _unwrapped(stored: Any, path: Path) -> dict[str, Tensor]:
@@ -122,6 +103,8 @@ def _unwrapped(stored: Any, path: Path) -> dict[str, Tensor]:
         stored = next(
             (stored[key] for key in _CONTAINER_KEYS if isinstance(stored.get(key), Mapping)), stored
         )
-        if stored and all(isinstance(value, Tensor) for value in stored.values()):
+        if stored and all(
+            isinstance(key, str) and isinstance(value, Tensor) for key, value in stored.items()
+        ):
             return {name.removeprefix("_orig_mod.").removeprefix("module."): v for name, v in stored.items()}
     raise InputError(f"{path} holds no state dict, bare or under {', '.join(_CONTAINER_KEYS)}")
