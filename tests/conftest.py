@@ -16,6 +16,10 @@ from tests import toys
 settings.register_profile("quick", derandomize=True, max_examples=60, deadline=None, database=None)
 settings.load_profile("quick")
 
+if "PYTEST_XDIST_WORKER" in os.environ:  # threads that compete for a core are many times slower
+    os.environ["OMP_NUM_THREADS"] = "1"
+    torch.set_num_threads(1)
+
 REAL_DATA = os.environ.get("PCROBUST_TEST_DATA") and Path(os.environ["PCROBUST_TEST_DATA"]).resolve()
 
 

@@ -21,7 +21,7 @@ def match_rows(clean: np.ndarray, changed: np.ndarray) -> np.ndarray:
     free: dict[int, list[int]] = {}
     for row in np.setdiff1d(np.arange(len(clean)), in_place)[::-1].tolist():
         free.setdefault(clean_codes[row], []).append(row)
-    for row in np.flatnonzero(matches < 0):
+    for row in np.flatnonzero(matches < 0).tolist():
         if candidates := free.get(changed_codes[row]):
             matches[row] = candidates.pop()
     return matches
