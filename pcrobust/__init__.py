@@ -9,16 +9,18 @@ if TYPE_CHECKING:
     from pcrobust.api import evaluate as evaluate
     from pcrobust.api import load_model as load_model
     from pcrobust.api import run as run
+    from pcrobust.attacks.goal import Goal as Goal
+    from pcrobust.attacks.goal import margin as margin
     from pcrobust.clouds import Clouds as Clouds
+    from pcrobust.data.reading.cloud import read_cloud as read_cloud
+    from pcrobust.data.samples import Samples as Samples
     from pcrobust.errors import DatasetNotInstalled as DatasetNotInstalled
     from pcrobust.errors import EvaluationError as EvaluationError
     from pcrobust.errors import InputError as InputError
     from pcrobust.errors import PcrobustError as PcrobustError
-    from pcrobust.nn.classifier import Classifier as Classifier
-    from pcrobust.nn.losses import Goal as Goal
-    from pcrobust.nn.losses import margin as margin
-    from pcrobust.nn.preprocess import preprocess as preprocess
-    from pcrobust.nn.wrap import wrap as wrap
+    from pcrobust.models.classifier import Classifier as Classifier
+    from pcrobust.models.preprocess import preprocess as preprocess
+    from pcrobust.models.wrap import wrap as wrap
     from pcrobust.plugins.contracts import Attack as Attack
     from pcrobust.plugins.contracts import Dataset as Dataset
     from pcrobust.plugins.contracts import Defense as Defense
@@ -28,42 +30,34 @@ if TYPE_CHECKING:
     from pcrobust.plugins.contracts import TargetableAttack as TargetableAttack
     from pcrobust.plugins.contracts import Validation as Validation
     from pcrobust.plugins.hooks import hookimpl as hookimpl
-    from pcrobust.randomness import CloudRandom as CloudRandom
-    from pcrobust.reading.cloud import read_cloud as read_cloud
-    from pcrobust.running.results import Results as Results
-    from pcrobust.running.results import load_results as load_results
-    from pcrobust.samples import Samples as Samples
+    from pcrobust.plugins.learner import Learner as Learner
+    from pcrobust.plugins.recipe import Recipe as Recipe
+    from pcrobust.results.results import Results as Results
+    from pcrobust.results.results import load_results as load_results
+    from pcrobust.support.randomness import CloudRandom as CloudRandom
     from pcrobust.threat import Threat as Threat
-    from pcrobust.training.learner import Learner as Learner
-    from pcrobust.training.recipe import Recipe as Recipe
 
 # Names load on first use, so that importing the package does not import torch.
 _MODULES = {
     "api": ("Evaluation", "assert_robust", "evaluate", "load_model", "run"),
+    "attacks.goal": ("Goal", "margin"),
     "clouds": ("Clouds",),
+    "data.reading.cloud": ("read_cloud",),
+    "data.samples": ("Samples",),
     "errors": ("DatasetNotInstalled", "EvaluationError", "InputError", "PcrobustError"),
-    "nn.classifier": ("Classifier",),
-    "nn.losses": ("Goal", "margin"),
-    "nn.preprocess": ("preprocess",),
-    "nn.wrap": ("wrap",),
+    "models.classifier": ("Classifier",),
+    "models.preprocess": ("preprocess",),
+    "models.wrap": ("wrap",),
     "plugins.contracts": (
-        "Attack",
-        "Dataset",
-        "Defense",
-        "Model",
-        "Network",
-        "Scheme",
-        "TargetableAttack",
-        "Validation",
+        *("Attack", "Dataset", "Defense", "Model", "Network"),
+        *("Scheme", "TargetableAttack", "Validation"),
     ),
     "plugins.hooks": ("hookimpl",),
-    "randomness": ("CloudRandom",),
-    "reading.cloud": ("read_cloud",),
-    "running.results": ("Results", "load_results"),
-    "samples": ("Samples",),
+    "plugins.learner": ("Learner",),
+    "plugins.recipe": ("Recipe",),
+    "results.results": ("Results", "load_results"),
+    "support.randomness": ("CloudRandom",),
     "threat": ("Threat",),
-    "training.learner": ("Learner",),
-    "training.recipe": ("Recipe",),
 }
 _HOMES = {name: module for module, names in _MODULES.items() for name in names}
 __all__ = sorted(_HOMES)

@@ -8,26 +8,26 @@ from typing import Any
 import numpy as np
 from torch import nn
 
-from pcrobust.devices import choose_device
+from pcrobust.data.samples import Samples, is_channels_first
+from pcrobust.data.torch_data import clouds_and_labels
 from pcrobust.errors import InputError
+from pcrobust.job import SuiteJob
 from pcrobust.judging.referee import Records, worst_attack, worst_case
-from pcrobust.judging.requirements import Requirements
-from pcrobust.nn.classifier import Classifier
-from pcrobust.nn.wrap import wrap
+from pcrobust.models.classifier import Classifier
+from pcrobust.models.wrap import wrap
+from pcrobust.planning.cells import Heading, Part, cells_for
+from pcrobust.planning.plan import refuse_misleading
+from pcrobust.planning.subjects import Subjects
 from pcrobust.plugins.contracts import Attack, Defense, Model
 from pcrobust.plugins.registry import Registry
-from pcrobust.running.cells import Heading, Part, cells_for
-from pcrobust.running.job import SuiteJob
-from pcrobust.running.plan import refuse_misleading
-from pcrobust.running.results import Results
+from pcrobust.results.requirements import Requirements
+from pcrobust.results.results import Results
+from pcrobust.results.store import Store
 from pcrobust.running.rows import finished_row
 from pcrobust.running.runner import Outcome, Runner
-from pcrobust.running.store import Store
-from pcrobust.running.subjects import Subjects
-from pcrobust.samples import Samples, is_channels_first
 from pcrobust.suites.choices import choose, choose_attack
+from pcrobust.support.devices import choose_device
 from pcrobust.threat import Threat
-from pcrobust.torch_data import clouds_and_labels
 
 
 @dataclass(frozen=True)

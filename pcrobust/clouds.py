@@ -10,8 +10,8 @@ from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
 from pcrobust.errors import InputError
-from pcrobust.geometry.neighbours import nearest_rows
-from pcrobust.nn.kernels import take_rows
+from pcrobust.ops.kernels import take_rows
+from pcrobust.ops.neighbours import nearest_rows
 
 
 @dataclass(frozen=True)

@@ -8,15 +8,15 @@ from torch import Tensor, nn
 
 from pcrobust.api import assert_robust as assert_robust
 from pcrobust.clouds import Clouds
+from pcrobust.data.samples import Samples
 from pcrobust.errors import EvaluationError, PcrobustError
 from pcrobust.geometry.frame import to_unit_ball
 from pcrobust.judging.changes import measure_change
 from pcrobust.judging.predictions import checked_logits, is_random
-from pcrobust.nn.classifier import Classifier
-from pcrobust.nn.wrap import borrowed, wrap
+from pcrobust.models.classifier import Classifier
+from pcrobust.models.wrap import borrowed, wrap
 from pcrobust.plugins.contracts import Attack, Dataset, Defense, Model
-from pcrobust.randomness import CloudRandom, seeded
-from pcrobust.samples import Samples
+from pcrobust.support.randomness import CloudRandom, seeded
 from pcrobust.threat import POINT_MODES, Mode, Threat
 
 _CPU = torch.device("cpu")

@@ -4,7 +4,7 @@ from typing import Literal
 
 from pydantic import Field, PositiveFloat, PositiveInt
 
-from pcrobust.settings import Settings
+from pcrobust.support.settings import Settings
 
 Mode = Literal["move", "add", "drop", "rotate", "corrupt"]
 POINT_MODES = ("move", "add", "drop")

@@ -9,7 +9,7 @@ from hypothesis import settings
 
 import pcrobust
 from pcrobust.cli.main import main
-from pcrobust.downloads import Archive
+from pcrobust.data.downloads import Archive
 from pcrobust_builtin.datasets import modelnet40
 from tests import toys
 

@@ -3,8 +3,8 @@ import pytest
 import torch
 
 from pcrobust import CloudRandom, Clouds, InputError, Samples
-from pcrobust.batching import Batcher
-from pcrobust.samples import MAX_POINTS
+from pcrobust.data.samples import MAX_POINTS
+from pcrobust.support.batching import Batcher
 from tests.toys import rings
 
 

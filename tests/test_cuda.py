@@ -4,7 +4,7 @@ import pytest
 import torch
 
 import pcrobust
-from pcrobust.devices import exact_float32
+from pcrobust.support.devices import exact_float32
 from pcrobust_builtin.datasets.shapes import Shapes
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")

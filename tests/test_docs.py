@@ -7,12 +7,12 @@ import pytest
 import torch
 
 import pcrobust
+from pcrobust.plugins.recipe import Recipe
 from pcrobust.plugins.registry import Registry
 from pcrobust.suites.choices import choose_model
 from pcrobust.suites.reader import parse_yaml
 from pcrobust.suites.suite import load_suite
 from pcrobust.training.job import TrainingJob
-from pcrobust.training.recipe import Recipe
 from pcrobust_builtin.datasets.shapes import Shapes
 from tests import toys
 

@@ -10,7 +10,7 @@ import pytest
 
 import pcrobust
 from pcrobust import Clouds
-from pcrobust.running import attacking
+from pcrobust.generating import attacking
 from pcrobust_builtin.datasets.shapes import Shapes
 from tests.toys import Ceiling, rings
 

@@ -103,7 +103,7 @@ def run(dry_run: bool, **options: Any) -> None:
 def report(folder: str, all_attacked: bool, form: str) -> None:
     """Print the tables, the page or the gate's verdict of an earlier run."""
     from pcrobust.reports.files import FORMATS
-    from pcrobust.running.results import load_results
+    from pcrobust.results.results import load_results
 
     click.echo(FORMATS[form](load_results(folder), all_attacked))
 
@@ -115,8 +115,7 @@ def report(folder: str, all_attacked: bool, form: str) -> None:
 @click.option("--out", type=click.Path(file_okay=False, path_type=Path), help="Default: DIR/export.")
 def export(folder: str, form: str, rows: tuple[str, ...], out: Path | None) -> None:
     """Write a run's successful adversarial clouds (ply, npz) or its figures (png, pdf)."""
-    from pcrobust.reports.export import export
-    from pcrobust.running.results import load_results
+    from pcrobust.results.results import load_results
 
     results = load_results(folder)
     out = out or results.path.parent / "export"

@@ -9,10 +9,10 @@ from tabulate import tabulate
 from pcrobust.cli import progress
 from pcrobust.cli.training import describe_training, show_training
 from pcrobust.errors import PcrobustError
+from pcrobust.job import SuiteJob
+from pcrobust.planning.estimate import Estimator
+from pcrobust.planning.plan import Plan
 from pcrobust.reports.formats import as_text
-from pcrobust.running.estimate import Estimator
-from pcrobust.running.job import SuiteJob
-from pcrobust.running.plan import Plan
 from pcrobust.suites.reader import parse_yaml
 
 

@@ -6,15 +6,15 @@ from pathlib import Path
 import click
 
 from pcrobust.cli import progress
-from pcrobust.datasets import choose_data_root
-from pcrobust.devices import choose_device
+from pcrobust.data.locations import choose_data_root
 from pcrobust.errors import InputError
 from pcrobust.plugins.contracts import Dataset, Network
+from pcrobust.plugins.recipe import Recipe
 from pcrobust.plugins.registry import Registry
 from pcrobust.suites.choices import choose_model
 from pcrobust.suites.reader import parse_yaml
+from pcrobust.support.devices import choose_device
 from pcrobust.training.job import TrainingJob
-from pcrobust.training.recipe import Recipe
 
 
 def train_and_show(

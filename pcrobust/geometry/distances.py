@@ -6,8 +6,8 @@ import torch
 from torch import Tensor
 
 from pcrobust.clouds import Clouds
-from pcrobust.geometry.neighbours import nearest_rows, offsets_to_nearest
-from pcrobust.nn.kernels import take_rows
+from pcrobust.ops.kernels import take_rows
+from pcrobust.ops.neighbours import nearest_rows, offsets_to_nearest
 
 
 def nearest_sq(queries: Tensor, targets: Clouds) -> Tensor:

@@ -1,1 +1,1 @@
-"""The referee, and every figure derived from its records."""
+"""The referee: from an attack's output to one record per cloud."""

@@ -6,13 +6,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from pcrobust.batching import per_cloud
 from pcrobust.clouds import Clouds
+from pcrobust.data.samples import Samples
 from pcrobust.errors import EvaluationError
-from pcrobust.hashing import derive_seed
-from pcrobust.nn.classifier import Classifier
-from pcrobust.randomness import seeded
-from pcrobust.samples import Samples
+from pcrobust.models.classifier import Classifier
+from pcrobust.support.batching import per_cloud
+from pcrobust.support.hashing import derive_seed
+from pcrobust.support.randomness import seeded
 from pcrobust.threat import Mode
 
 VOTES = 15

@@ -5,9 +5,9 @@ from dataclasses import fields
 
 import numpy as np
 
+from pcrobust.data.samples import Samples
 from pcrobust.errors import EvaluationError
 from pcrobust.judging.changes import Change, measure_change
-from pcrobust.samples import Samples
 from pcrobust.threat import Threat
 
 # Raise it whenever the same clouds could get another record, so that stored verdicts are made again.

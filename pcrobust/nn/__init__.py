@@ -1,1 +1,1 @@
-"""Networks: the classifier contract, fast layers, weights files and wrapped modules."""
+"""x"""

@@ -4,8 +4,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from pcrobust.nn.kernels import activate, full_precision, mean_and_covariance, pointwise
-from pcrobust.nn.pooling import PerPoint, linear_max, pool_winners
+from pcrobust.ops.kernels import activate, full_precision, mean_and_covariance, pointwise
+from pcrobust.ops.pooling import PerPoint, linear_max, pool_winners
 
 # Up to this many inputs, their covariance costs less than a batch norm of the outputs.
 _NARROW = 64

@@ -6,9 +6,9 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from pcrobust.nn.kernels import activate, gathered_sum, pointwise
 from pcrobust.nn.layers import NormalisedLinear
-from pcrobust.nn.pooling import max_over_points, scores_at_once
+from pcrobust.ops.kernels import activate, gathered_sum, pointwise
+from pcrobust.ops.pooling import max_over_points, scores_at_once
 
 # With up to this many, a product per neighbour costs less than gathering its outputs.
 _FEW_CHANNELS = 12

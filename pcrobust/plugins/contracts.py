@@ -10,18 +10,18 @@ import torch
 from pydantic import NonNegativeInt, PositiveInt, field_serializer
 from torch import Tensor, nn
 
+from pcrobust.attacks.goal import Goal
 from pcrobust.clouds import Clouds
+from pcrobust.data.samples import Samples, class_key
 from pcrobust.errors import InputError, unknown
-from pcrobust.hashing import digest, digest_sources
-from pcrobust.nn.classifier import Classifier
-from pcrobust.nn.losses import Goal
-from pcrobust.nn.weights import load_tensors, read_weights
-from pcrobust.randomness import CloudRandom
-from pcrobust.samples import Samples, class_key
-from pcrobust.settings import Settings
+from pcrobust.models.classifier import Classifier
+from pcrobust.models.weights import load_tensors, read_weights
+from pcrobust.plugins.learner import Learner
+from pcrobust.plugins.recipe import Recipe
+from pcrobust.support.hashing import digest, digest_sources
+from pcrobust.support.randomness import CloudRandom
+from pcrobust.support.settings import Settings
 from pcrobust.threat import Mode, Threat
-from pcrobust.training.learner import Learner
-from pcrobust.training.recipe import Recipe
 
 if TYPE_CHECKING:
     from pcrobust.plugins.registry import Registry

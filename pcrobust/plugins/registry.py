@@ -12,7 +12,7 @@ import pluggy
 from pcrobust.errors import InputError, unknown
 from pcrobust.plugins import hooks
 from pcrobust.plugins.contracts import Attack, Dataset, Defense, Model, Plugin, Scheme
-from pcrobust.user_code import importable, run_file
+from pcrobust.support.user_code import importable, run_file
 
 KINDS: dict[str, type[Plugin]] = {
     "attacks": Attack,

@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
+from pcrobust.data.reading.cloud import thinned
 from pcrobust.geometry.frame import centre_and_radius
 from pcrobust.geometry.matching import match_rows
-from pcrobust.reading.cloud import thinned
-from pcrobust.running.groups import Row
-from pcrobust.running.results import Results
+from pcrobust.results.groups import Row
+from pcrobust.results.results import Results
 
 MOST_DRAWN = 4096  # points of each kind
 

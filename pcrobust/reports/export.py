@@ -8,14 +8,14 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from pcrobust.errors import InputError
-from pcrobust.files import replacing, write_bytes
 from pcrobust.geometry.matching import match_rows
-from pcrobust.hashing import digest
 from pcrobust.reports.examples import examples
 from pcrobust.reports.tables import with_worst_cases
-from pcrobust.running.groups import Row
-from pcrobust.running.results import Results
+from pcrobust.results.groups import Row
+from pcrobust.results.results import Results
 from pcrobust.suites.schema import PLOTS
+from pcrobust.support.files import replacing, write_bytes
+from pcrobust.support.hashing import digest
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -38,7 +38,7 @@ def export(results: Results, form: str, folder: Path, row_ids: Sequence[str] = (
         elif form == "npz":
             written.append(_write_npz(results, row, place.with_suffix(".npz")))
         else:
-            from pcrobust.reports.figures import picture  # matplotlib takes a while to load
+            from pcrobust.reports.plots import picture
 
             written.append(
                 _save(picture(list(examples(results, row, PICTURED))), place.with_suffix(f".{form}"))
@@ -51,7 +51,7 @@ def export_curves(results: Results, folder: Path, forms: Sequence[str], every_ex
     for name, rows in with_worst_cases(results).items():
         attacked = [row for row in rows if row["attacked"] and row["robust_curve"]]
         if attacked and (every_experiment or rows[0]["show"] in PLOTS):
-            from pcrobust.reports.figures import plot
+            from pcrobust.reports.plots import plot
 
             figure = plot(attacked, results)
             written += [_save(figure, folder / f"{_file_name(name)}.{form}") for form in forms]

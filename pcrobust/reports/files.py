@@ -2,12 +2,12 @@
 
 from pathlib import Path
 
-from pcrobust.files import replacing
 from pcrobust.reports.export import export_curves
 from pcrobust.reports.formats import as_csv, as_latex, as_markdown, as_text, report_name
 from pcrobust.reports.page import as_html
 from pcrobust.reports.verdict import as_junit, as_summary
-from pcrobust.running.results import RESULTS_NAME, Results
+from pcrobust.results.results import RESULTS_NAME, Results
+from pcrobust.support.files import replacing
 
 FORMATS = {
     "text": as_text,

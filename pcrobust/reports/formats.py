@@ -9,9 +9,9 @@ from typing import Any
 
 from tabulate import tabulate
 
-from pcrobust.judging.summary import NO_FIGURES
 from pcrobust.reports.tables import LEGEND, Table, tables
-from pcrobust.running.results import INCOMPLETE_NAME, Results
+from pcrobust.results.figures import NO_FIGURES
+from pcrobust.results.results import INCOMPLETE_NAME, Results
 
 _LATEX_WORDS = {
     "\\": "backslash",

@@ -17,8 +17,8 @@ from pcrobust.reports.examples import Example, class_name, examples
 from pcrobust.reports.formats import problems, verdicts
 from pcrobust.reports.tables import LEGEND, Table, robust_steps, row_names, tables, with_worst_cases
 from pcrobust.reports.verdict import headline
-from pcrobust.running.groups import Row
-from pcrobust.running.results import Results
+from pcrobust.results.groups import Row
+from pcrobust.results.results import Results
 
 # In bytes. With the notices, the page stays under 15 MB.
 SECTIONS_BUDGET, VIEWER_BUDGET, NOTICES_BUDGET = 6_000_000, 6_000_000, 1_000_000

@@ -7,9 +7,9 @@ from functools import partial
 import numpy as np
 
 from pcrobust.judging.intervals import wilson_interval
-from pcrobust.judging.summary import success_curve
-from pcrobust.running.groups import Row
-from pcrobust.running.results import Results
+from pcrobust.results.figures import success_curve
+from pcrobust.results.groups import Row
+from pcrobust.results.results import Results
 
 # One place in a table: a figure, then its interval and the published figure where there are any.
 Lines = list[str]

@@ -5,7 +5,7 @@ from xml.etree import ElementTree
 
 from pcrobust.reports.formats import markdown_table, markdown_text, problems, verdicts
 from pcrobust.reports.tables import LEGEND, tables
-from pcrobust.running.results import Results
+from pcrobust.results.results import Results
 
 MOST_CHARACTERS = 60_000  # GitHub takes 65,536 in a comment
 

@@ -1,1 +1,1 @@
-"""From a suite to results: the plan, the runner and the store."""
+"""Running a plan, in this process or on Ray."""

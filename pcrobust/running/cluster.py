@@ -9,16 +9,16 @@ from typing import Any
 import ray
 import torch
 
-from pcrobust.devices import exact_float32
+from pcrobust.data.samples import Samples
 from pcrobust.errors import InputError, StorageError, explain
-from pcrobust.nn.wrap import borrowed
-from pcrobust.running.cells import Cell
+from pcrobust.models.wrap import borrowed
+from pcrobust.planning.cells import Cell
+from pcrobust.planning.subjects import Subject
+from pcrobust.results.store import Entry, Store
 from pcrobust.running.ray_session import users_code_by_value
 from pcrobust.running.runner import Runner
-from pcrobust.running.store import Entry, Store
-from pcrobust.running.subjects import Subject
 from pcrobust.running.tasks import Advance, Task
-from pcrobust.samples import Samples
+from pcrobust.support.devices import exact_float32
 
 _RETRIES = 3  # of a task whose worker died
 

@@ -3,9 +3,9 @@
 from collections import Counter
 from typing import Any
 
-from pcrobust.judging.notes import notes_on
-from pcrobust.judging.summary import EMPTY_ROW, robust_curve, summarise
-from pcrobust.running.cells import Cell
+from pcrobust.planning.cells import Cell
+from pcrobust.results.figures import EMPTY_ROW, robust_curve, summarise
+from pcrobust.results.notes import notes_on
 from pcrobust.running.runner import Outcome
 
 Row = dict[str, Any]

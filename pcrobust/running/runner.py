@@ -9,14 +9,14 @@ import numpy as np
 import torch
 
 from pcrobust.clouds import Clouds
-from pcrobust.hashing import digest, digest_arrays
+from pcrobust.data.samples import Samples
 from pcrobust.judging.overlap import critical_overlap
 from pcrobust.judging.referee import REFEREE_VERSION, Records, joined
-from pcrobust.running.cells import Cell
-from pcrobust.running.store import Entry, Store, entry_name
-from pcrobust.running.subjects import Subject
+from pcrobust.planning.cells import Cell
+from pcrobust.planning.subjects import Subject
+from pcrobust.results.store import Entry, Store, entry_name
 from pcrobust.running.tasks import Advance, Classify, Generate, Judge, Task
-from pcrobust.samples import Samples
+from pcrobust.support.hashing import digest, digest_arrays
 
 
 @dataclass

@@ -7,12 +7,12 @@ from typing import Protocol
 import numpy as np
 import torch
 
+from pcrobust.data.samples import Samples
+from pcrobust.generating.attacking import ShardAttack
 from pcrobust.judging.predictions import certify, predict
 from pcrobust.judging.referee import measure_changes, verdicts
-from pcrobust.running.attacking import ShardAttack
-from pcrobust.running.store import Entry
-from pcrobust.running.subjects import Subject
-from pcrobust.samples import Samples
+from pcrobust.planning.subjects import Subject
+from pcrobust.results.store import Entry
 from pcrobust.suites.choices import AttackChoice
 from pcrobust.threat import POINT_MODES, Threat
 

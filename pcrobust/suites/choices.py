@@ -15,10 +15,10 @@ from pcrobust.plugins.contracts import (
     Scheme,
     TargetableAttack,
 )
+from pcrobust.plugins.recipe import Recipe
 from pcrobust.plugins.registry import Registry
 from pcrobust.threat import POINT_MODES, Threat
 from pcrobust.training.job import DEFAULT_SCHEME
-from pcrobust.training.recipe import Recipe
 
 TRAINING_KEYS = ("scheme", "trained_on")
 _UNLABELLED = ("name", "limit", "version", "class_names")

@@ -6,7 +6,7 @@ from typing import Any, Literal
 from pydantic import Field
 
 from pcrobust.errors import InputError
-from pcrobust.settings import Settings
+from pcrobust.support.settings import Settings
 
 # What a suite calls a column, the figure of a row that it stands beside, and the factor between them.
 COLUMNS = {

@@ -6,11 +6,11 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, ConfigDict, Field, field_validator, model_validator
 
-from pcrobust.judging.requirements import Requirements
-from pcrobust.settings import Settings
+from pcrobust.plugins.recipe import Recipe
+from pcrobust.results.requirements import Requirements
 from pcrobust.suites.published import PublishedTable
+from pcrobust.support.settings import Settings
 from pcrobust.threat import Threat
-from pcrobust.training.recipe import Recipe
 
 # `models: pointnet` can only mean `models: [pointnet]`.
 _ONE_IS_A_LIST = BeforeValidator(lambda x: [x] if isinstance(x, str | dict) else x)

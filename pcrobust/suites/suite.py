@@ -8,14 +8,14 @@ from pathlib import Path
 from typing import Any, Self
 
 from pcrobust.errors import InputError, unknown
-from pcrobust.files import read_text
-from pcrobust.judging.requirements import Requirements
 from pcrobust.plugins.contracts import Dataset, Defense
 from pcrobust.plugins.registry import Registry
+from pcrobust.results.requirements import Requirements
 from pcrobust.suites.choices import AttackChoice, Choice, ModelChoice, choose, choose_attack, choose_model
 from pcrobust.suites.published import CellLabels, match_published
 from pcrobust.suites.reader import MAX_CHARACTERS, parse_yaml
 from pcrobust.suites.schema import ExperimentEntry, Show, SuiteFile
+from pcrobust.support.files import read_text
 
 # A wheel holds the suites inside the package; a checkout holds them beside it.
 _SHIPPED = (Path(__file__).parent / "shipped", Path(__file__).parents[2] / "suites")

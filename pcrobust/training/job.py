@@ -8,18 +8,19 @@ import numpy as np
 import torch
 
 from pcrobust.clouds import Clouds
-from pcrobust.datasets import cache_folder, load_dataset
-from pcrobust.devices import describe_device
+from pcrobust.data.locations import cache_folder
+from pcrobust.data.samples import Samples
 from pcrobust.errors import InputError
-from pcrobust.hashing import derive_seed, digest, digest_arrays, digest_tensors
 from pcrobust.judging.predictions import predict
-from pcrobust.nn.weights import Weights, half_precision, load_tensors, read_weights, write_weights
-from pcrobust.nn.wrap import Wrapped, borrowed
+from pcrobust.models.weights import Weights, half_precision, load_tensors, read_weights, write_weights
+from pcrobust.models.wrap import Wrapped, borrowed
 from pcrobust.plugins.contracts import Dataset, Network, Scheme
-from pcrobust.randomness import seeded
-from pcrobust.samples import Samples
+from pcrobust.plugins.loading import load_dataset
+from pcrobust.plugins.recipe import Recipe
+from pcrobust.support.devices import describe_device
+from pcrobust.support.hashing import derive_seed, digest, digest_arrays, digest_tensors
+from pcrobust.support.randomness import seeded
 from pcrobust.training.loop import Epoch, Trainer
-from pcrobust.training.recipe import Recipe
 
 DEFAULT_SCHEME = "standard"
 

@@ -10,17 +10,17 @@ from typing import Any
 import numpy as np
 import torch
 
-from pcrobust.allocator import keeping_freed_memory
+from pcrobust.data.samples import Samples
 from pcrobust.errors import EvaluationError, InputError
-from pcrobust.files import write_bytes
-from pcrobust.hashing import derive_seed
-from pcrobust.nn.classifier import Classifier
+from pcrobust.models.classifier import Classifier
 from pcrobust.plugins.contracts import Scheme
-from pcrobust.randomness import seeded
-from pcrobust.samples import Samples
-from pcrobust.training.learner import Learner
+from pcrobust.plugins.learner import Learner
+from pcrobust.plugins.recipe import Recipe
+from pcrobust.support.allocator import keeping_freed_memory
+from pcrobust.support.files import write_bytes
+from pcrobust.support.hashing import derive_seed
+from pcrobust.support.randomness import seeded
 from pcrobust.training.optimisers import make_optimiser, make_schedule
-from pcrobust.training.recipe import Recipe
 
 CHECKPOINT_FORMAT = 1
 

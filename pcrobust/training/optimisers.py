@@ -3,7 +3,7 @@
 from torch import nn, optim
 from torch.optim import lr_scheduler
 
-from pcrobust.training.recipe import Recipe
+from pcrobust.plugins.recipe import Recipe
 
 _LOWEST_RATE = 0.01  # as a share of the highest
 

@@ -6,9 +6,9 @@ import numpy as np
 import torch
 
 import pcrobust
-from pcrobust.allocator import keeping_freed_memory
-from pcrobust.datasets import load_dataset
+from pcrobust.plugins.loading import load_dataset
 from pcrobust.plugins.registry import Registry
+from pcrobust.support.allocator import keeping_freed_memory
 from tests.benchmarks.timing import MODELS, run_suite, show, timed
 from tests.reference.copies import plain_copy
 

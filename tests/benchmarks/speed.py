@@ -6,8 +6,8 @@ import tempfile
 
 import torch
 
-from pcrobust.datasets import choose_data_root
-from pcrobust.devices import describe_device
+from pcrobust.data.locations import choose_data_root
+from pcrobust.support.devices import describe_device
 from tests.benchmarks.baseline import minimal, steps
 from tests.benchmarks.sweeps import plugins, readers, scaling, training
 from tests.benchmarks.timing import SIZES

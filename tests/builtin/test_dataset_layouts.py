@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 
 from pcrobust import DatasetNotInstalled, InputError
-from pcrobust.datasets import load_dataset
+from pcrobust.data import object_files
 from pcrobust.geometry.frame import to_unit_ball
-from pcrobust_builtin.datasets import object_files
+from pcrobust.plugins.loading import load_dataset
 from pcrobust_builtin.datasets.modelnet40 import ModelNet40
 from pcrobust_builtin.datasets.scanobjectnn import ScanObjectNN
 from pcrobust_builtin.datasets.shapenet import ShapeNet

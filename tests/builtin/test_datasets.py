@@ -12,10 +12,10 @@ import numpy as np
 import pytest
 
 from pcrobust import InputError
-from pcrobust.datasets import load_dataset
-from pcrobust.downloads import Archive
+from pcrobust.data.downloads import Archive
+from pcrobust.data.reading.cloud import sample_surface
 from pcrobust.errors import DatasetNotInstalled
-from pcrobust.reading.cloud import sample_surface
+from pcrobust.plugins.loading import load_dataset
 from pcrobust_builtin.datasets import modelnet40
 from pcrobust_builtin.datasets.modelnet40 import ModelNet40
 from pcrobust_builtin.datasets.shapes import Shapes

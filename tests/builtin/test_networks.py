@@ -9,7 +9,7 @@ import torch
 import pcrobust
 from pcrobust import Clouds, InputError
 from pcrobust.judging.predictions import predict
-from pcrobust.nn.weights import read_weights
+from pcrobust.models.weights import read_weights
 from pcrobust.plugins.registry import Registry
 from pcrobust_builtin.datasets.modelnet40 import ModelNet40
 from pcrobust_builtin.datasets.shapes import Shapes

@@ -5,10 +5,10 @@ import torch
 from hypothesis import example, given
 from hypothesis import strategies as st
 
-from pcrobust.nn.kernels import share_gradient_among_copies
 from pcrobust.nn.layers import Pointwise, PooledLinear
 from pcrobust.nn.local_layers import EdgeConv, Grouped
-from pcrobust.nn.pooling import linear_max
+from pcrobust.ops.kernels import share_gradient_among_copies
+from pcrobust.ops.pooling import linear_max
 
 sizes = st.integers(1, 9)
 

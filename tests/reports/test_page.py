@@ -8,7 +8,7 @@ from playwright.sync_api import sync_playwright
 
 import pcrobust
 from pcrobust.reports import page as page_module
-from pcrobust.running.results import Results
+from pcrobust.results.results import Results
 from tests.toys import rings
 
 HOSTILE = "</script><img src=x onerror=\"document.title='run'\">{{ 7*7 }}"

@@ -9,7 +9,7 @@ import yaml
 
 import pcrobust
 from pcrobust import InputError
-from pcrobust.nn.weights import read_weights
+from pcrobust.models.weights import read_weights
 from pcrobust.suites.suite import find_suite
 from pcrobust_builtin.datasets.modelnet40 import ModelNet40
 from pcrobust_builtin.datasets.shapenet import ShapeNet

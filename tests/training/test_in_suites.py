@@ -9,8 +9,8 @@ from safetensors.torch import load_file
 
 import pcrobust
 from pcrobust import InputError
-from pcrobust.nn.weights import read_weights
-from pcrobust.user_code import run_file
+from pcrobust.models.weights import read_weights
+from pcrobust.support.user_code import run_file
 from pcrobust_builtin.datasets.modelnet40 import CLASS_NAMES
 from pcrobust_builtin.models.pointasnl import PointASNL
 from pcrobust_builtin.models.pointnet import PointNet

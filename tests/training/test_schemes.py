@@ -9,8 +9,8 @@ from torch.nn import functional
 import pcrobust
 from pcrobust import InputError, Learner, Recipe, Samples
 from pcrobust.geometry.rotations import rotated
+from pcrobust.models.weights import read_weights
 from pcrobust.nn.layers import Dense, Pointwise, PooledLinear
-from pcrobust.nn.weights import read_weights
 from pcrobust.plugins.registry import Registry
 from pcrobust.suites.choices import choose_model
 from pcrobust.testing import TinyPool, ragged_clouds

@@ -5,10 +5,10 @@ import torch
 
 import pcrobust
 from pcrobust import InputError
-from pcrobust.nn.weights import read_weights
+from pcrobust.models.weights import read_weights
+from pcrobust.plugins.recipe import Recipe
 from pcrobust.training.job import TrainingJob
 from pcrobust.training.optimisers import make_optimiser, make_schedule
-from pcrobust.training.recipe import Recipe
 from pcrobust_builtin.datasets.shapes import Shapes
 from pcrobust_builtin.models.pointnet import PointNet
 from pcrobust_builtin.training.standard import Standard

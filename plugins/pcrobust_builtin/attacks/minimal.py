@@ -8,13 +8,13 @@ from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
 from torch import Tensor
 
 from pcrobust import Classifier, CloudRandom, Clouds, TargetableAttack, Threat
+from pcrobust.attacks.best import BestShifts
+from pcrobust.attacks.goal import SAFE_MARGIN
+from pcrobust.attacks.pools import has_only_pools
+from pcrobust.attacks.tangent import Tangent
 from pcrobust.clouds import true_rows
 from pcrobust.geometry.distances import set_distances
-from pcrobust.nn.kernels import take_rows
-from pcrobust.nn.losses import SAFE_MARGIN
-from pcrobust_builtin.attacks.best import BestShifts
-from pcrobust_builtin.attacks.frontier.pools import has_only_pools
-from pcrobust_builtin.attacks.tangent import Tangent
+from pcrobust.ops.kernels import take_rows
 
 START_NOISE = 1e-7
 BOX_PADDING = 0.01

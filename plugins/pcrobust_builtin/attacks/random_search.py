@@ -5,14 +5,14 @@ from pydantic import NonNegativeInt, PositiveInt
 from torch import Tensor
 
 from pcrobust import Classifier, CloudRandom, Clouds, TargetableAttack, Threat
+from pcrobust.attacks.best import Best
+from pcrobust.attacks.chosen import most_points
+from pcrobust.attacks.goal import SAFE_MARGIN
+from pcrobust.attacks.gradients import outward, unit
+from pcrobust.attacks.slots import Slots
 from pcrobust.clouds import ranks
 from pcrobust.geometry.distances import nearest_sq
-from pcrobust.nn.kernels import take_rows
-from pcrobust.nn.losses import SAFE_MARGIN
-from pcrobust_builtin.attacks.best import Best
-from pcrobust_builtin.attacks.gradients import outward, unit
-from pcrobust_builtin.attacks.selection import most_points
-from pcrobust_builtin.attacks.slots import Slots
+from pcrobust.ops.kernels import take_rows
 
 DEFAULT_POINTS, DEFAULT_RADIUS = 50, 1.0
 NUDGE = 0.4  # in radii

@@ -5,11 +5,11 @@ from pydantic import Field, PositiveFloat, PositiveInt
 from torch import Tensor
 
 from pcrobust import Classifier, CloudRandom, Clouds, Goal, TargetableAttack, Threat
+from pcrobust.attacks.gradients import top_rows, unit, uphill
+from pcrobust.attacks.weight_search import WeightSearch
 from pcrobust.geometry.distances import neighbour_distances
-from pcrobust.geometry.neighbours import farthest_points
-from pcrobust.nn.kernels import take_rows
-from pcrobust_builtin.attacks.gradients import top_rows, unit, uphill
-from pcrobust_builtin.attacks.weight_search import WeightSearch
+from pcrobust.ops.kernels import take_rows
+from pcrobust.ops.neighbours import farthest_points
 
 CANDIDATES_PER_SINK = 7
 HIGHEST_WEIGHT = 1e4

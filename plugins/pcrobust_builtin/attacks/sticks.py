@@ -5,9 +5,9 @@ from pydantic import NonNegativeInt, PositiveFloat, PositiveInt
 from torch import Tensor
 
 from pcrobust import Classifier, CloudRandom, Clouds, InputError, TargetableAttack, Threat
-from pcrobust.geometry.neighbours import nearest_rows
-from pcrobust.nn.kernels import take_rows
-from pcrobust_builtin.attacks.gradients import ascend, top_rows, unit
+from pcrobust.attacks.gradients import ascend, top_rows, unit
+from pcrobust.ops.kernels import take_rows
+from pcrobust.ops.neighbours import nearest_rows
 
 STICK_NOISE = 0.003
 

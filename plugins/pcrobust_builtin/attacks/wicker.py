@@ -7,8 +7,9 @@ from pydantic import PositiveInt
 from torch import Tensor
 
 from pcrobust import Classifier, CloudRandom, Clouds, Goal, Threat
+from pcrobust.attacks.chosen import Selection, most_points
 from pcrobust.geometry.distances import neighbour_distances
-from pcrobust_builtin.attacks.selection import Edits, SelectionAttack, most_points
+from pcrobust_builtin.attacks.selection import SelectionAttack
 
 
 class Wicker(SelectionAttack):
@@ -35,27 +36,27 @@ class Wicker(SelectionAttack):
     ) -> Clouds:
         if threat.mode != "drop" or self.rank == "random":
             return super().run(model, clouds, labels, threat, random)
-        edits = Edits(clouds, "drop", torch.zeros_like(clouds.mask), torch.zeros_like(clouds.xyz))
+        selection = Selection(clouds, "drop", torch.zeros_like(clouds.mask), torch.zeros_like(clouds.xyz))
         goal = self.goal(model, labels)
         with torch.no_grad():
-            reached = self._occlude(model, edits, goal, most_points(clouds, threat))
+            reached = self._occlude(model, selection, goal, most_points(clouds, threat))
             if self.stop_early:
-                _restore_what_is_not_needed(model, edits, goal, reached)
-        return edits.applied()
+                _restore_what_is_not_needed(model, selection, goal, reached)
+        return selection.applied()
 
-    def _occlude(self, model: Classifier, edits: Edits, goal: Goal, most: Tensor) -> Tensor:
+    def _occlude(self, model: Classifier, selection: Selection, goal: Goal, most: Tensor) -> Tensor:
         """Drop critical points one at a time, undoing each drop that does harm. (B,): where it succeeded."""
-        odds = goal.log_odds(model(edits.clean))
-        queue = torch.zeros_like(edits.shifts[..., 0])  # the scores of the points still to try
+        odds = goal.log_odds(model(selection.clean))
+        queue = torch.zeros_like(selection.shifts[..., 0])  # the scores of the points still to try
         reached, stuck = (torch.zeros_like(odds, dtype=torch.bool) for _ in range(2))
         counts_at_refill = torch.full_like(most, -1)
         for _ in range(self.queries):
-            counts = edits.chosen.sum(1)
+            counts = selection.chosen.sum(1)
             going = ~(reached & self.stop_early) & (counts < most)
             if not (active := _indices(going)):
                 break
             if empty := _indices(going & (queue.amax(1) == 0)):
-                part = edits.select(empty)
+                part = selection.select(empty)
                 scores = part.on_clean_rows(self.scores(model, part.applied(), goal.select(empty)))
                 queue[empty] = scores * (part.clean.mask & ~part.chosen)
                 # After a whole pass without a drop, the same pass would repeat for ever.
@@ -64,21 +65,23 @@ class Wicker(SelectionAttack):
                     counts[empty],
                 )
             rows = queue[active].argmax(1)
-            queue[active, rows], edits.chosen[active, rows] = 0, True
-            logits, aim = model(edits.select(active).applied()), goal.select(active)
+            queue[active, rows], selection.chosen[active, rows] = 0, True
+            logits, aim = model(selection.select(active).applied()), goal.select(active)
             kept = (aim.log_odds(logits) <= odds[active]) | aim.reached(logits) | stuck[active]
-            edits.chosen[active, rows], stuck[active] = kept, False
+            selection.chosen[active, rows], stuck[active] = kept, False
             odds[active] = aim.log_odds(logits).where(kept, odds[active])
             reached[active] = aim.reached(logits).where(kept, reached[active])
         return reached
 
 
-def _restore_what_is_not_needed(model: Classifier, edits: Edits, goal: Goal, reached: Tensor) -> None:
-    untried = edits.chosen & reached[:, None]
+def _restore_what_is_not_needed(model: Classifier, selection: Selection, goal: Goal, reached: Tensor) -> None:
+    untried = selection.chosen & reached[:, None]
     while active := _indices(untried.any(1)):
         rows = untried[active].int().argmax(1)
-        untried[active, rows] = edits.chosen[active, rows] = False
-        edits.chosen[active, rows] = ~goal.select(active).reached(model(edits.select(active).applied()))
+        untried[active, rows] = selection.chosen[active, rows] = False
+        selection.chosen[active, rows] = ~goal.select(active).reached(
+            model(selection.select(active).applied())
+        )
 
 
 def _indices(flags: Tensor) -> list[int]:

@@ -7,11 +7,11 @@ from pydantic import PositiveFloat, PositiveInt
 from torch import Tensor
 
 from pcrobust import Classifier, CloudRandom, Clouds, Goal, TargetableAttack, Threat
+from pcrobust.attacks.goal import SAFE_MARGIN
+from pcrobust.attacks.gradients import top_rows, uphill
+from pcrobust.attacks.weight_search import WeightSearch
 from pcrobust.geometry.distances import nearest_sq
-from pcrobust.nn.kernels import take_rows
-from pcrobust.nn.losses import SAFE_MARGIN
-from pcrobust_builtin.attacks.gradients import top_rows, uphill
-from pcrobust_builtin.attacks.weight_search import WeightSearch
+from pcrobust.ops.kernels import take_rows
 
 START_NOISE = 1e-7
 ADDED_POINTS = 512

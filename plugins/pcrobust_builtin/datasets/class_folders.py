@@ -3,8 +3,8 @@
 from pathlib import Path
 
 from pcrobust import InputError
-from pcrobust.reading.formats import READERS
-from pcrobust_builtin.datasets.object_files import ObjectFile
+from pcrobust.data.object_files import ObjectFile
+from pcrobust.data.reading.formats import READERS
 
 _SPLITS = ("train", "test", "val", "valid", "validation")
 _COMPANIONS = (".mtl", ".png", ".jpg", ".jpeg", ".json", ".md", ".db", ".ini")

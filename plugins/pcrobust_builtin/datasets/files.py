@@ -9,14 +9,14 @@ import numpy as np
 from pydantic import Field
 
 from pcrobust import Dataset, InputError, Samples, read_cloud
+from pcrobust.data import array_files
+from pcrobust.data.object_files import ObjectFile, read_objects
+from pcrobust.data.reading.cloud import thinned
+from pcrobust.data.samples import MAX_POINTS
 from pcrobust.geometry.frame import UpAxis, to_unit_ball, y_up
-from pcrobust.hashing import derive_seed
-from pcrobust.reading.cloud import thinned
-from pcrobust.samples import MAX_POINTS
-from pcrobust_builtin.datasets import array_files
+from pcrobust.support.hashing import derive_seed
 from pcrobust_builtin.datasets.class_folders import class_files, entries
 from pcrobust_builtin.datasets.folders import joined
-from pcrobust_builtin.datasets.object_files import ObjectFile, read_objects
 
 
 class Files(Dataset):

@@ -13,10 +13,10 @@ import numpy as np
 from pydantic import Field
 
 from pcrobust import Dataset, DatasetNotInstalled, InputError, Samples
-from pcrobust.files import read_text
+from pcrobust.data.object_files import ObjectFile, first_points, read_objects
+from pcrobust.data.samples import MAX_POINTS
 from pcrobust.geometry.frame import to_unit_ball
-from pcrobust.samples import MAX_POINTS
-from pcrobust_builtin.datasets.object_files import ObjectFile, first_points, read_objects
+from pcrobust.support.files import read_text
 from pcrobust_builtin.datasets.shared_classes import Benchmark, only_shared, shared_label
 
 

@@ -4,10 +4,10 @@ from dataclasses import replace
 from pathlib import Path, PureWindowsPath
 
 from pcrobust import InputError, Samples
-from pcrobust.downloads import Archive
+from pcrobust.data.downloads import Archive
+from pcrobust.data.object_files import ObjectFile
 from pcrobust.geometry.frame import y_up
 from pcrobust_builtin.datasets.folders import FolderDataset, joined, read_json_list, read_lines
-from pcrobust_builtin.datasets.object_files import ObjectFile
 
 CLASS_NAMES = (
     *("airplane", "bathtub", "bed", "bench", "bookshelf", "bottle", "bowl", "car", "chair", "cone"),

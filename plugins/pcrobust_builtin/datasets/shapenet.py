@@ -3,9 +3,9 @@
 from pathlib import Path, PurePosixPath
 
 from pcrobust import InputError, Samples
-from pcrobust.hashing import derive_seed
+from pcrobust.data.object_files import ObjectFile
+from pcrobust.support.hashing import derive_seed
 from pcrobust_builtin.datasets.folders import FolderDataset, read_json_list, read_lines
-from pcrobust_builtin.datasets.object_files import ObjectFile
 
 SYNSET = "[0-9]" * 8
 

@@ -5,7 +5,7 @@ from typing import Literal
 import numpy as np
 
 from pcrobust import InputError, Samples
-from pcrobust.samples import class_key
+from pcrobust.data.samples import class_key
 
 Benchmark = Literal["modelnet11", "shapenet9"]
 

@@ -6,8 +6,8 @@ from torch import Tensor
 from torch.nn import functional
 
 from pcrobust import Classifier, Clouds, Defense
-from pcrobust.nn.kernels import take_rows
-from pcrobust.nn.wrap import as_logits
+from pcrobust.models.wrap import as_logits
+from pcrobust.ops.kernels import take_rows
 from pcrobust.threat import Mode
 
 _WORD = 2**32 - 1

@@ -7,11 +7,11 @@ import torch
 from torch import Tensor, nn
 
 from pcrobust import InputError
-from pcrobust.geometry.neighbours import ball_members, farthest_points, k_nearest
-from pcrobust.nn.kernels import pointwise, take_rows
+from pcrobust.models.weights import load_tensors, read_weights
 from pcrobust.nn.local_layers import grouped_linear
-from pcrobust.nn.pooling import linear_max
-from pcrobust.nn.weights import load_tensors, read_weights
+from pcrobust.ops.kernels import pointwise, take_rows
+from pcrobust.ops.neighbours import ball_members, farthest_points, k_nearest
+from pcrobust.ops.pooling import linear_max
 from pcrobust_builtin.models.checkpoints import renamed
 
 POINTS = 1024

@@ -9,10 +9,10 @@ from pydantic import Field, NonNegativeInt
 from torch import nn
 
 from pcrobust import Classifier, InputError, Network, Recipe, wrap
-from pcrobust.hashing import digest_files
-from pcrobust.nn.weights import load_tensors, read_weights
-from pcrobust.nn.wrap import Layout, SingleScore
-from pcrobust.user_code import find_object, importable
+from pcrobust.models.weights import load_tensors, read_weights
+from pcrobust.models.wrap import Layout, SingleScore
+from pcrobust.support.hashing import digest_files
+from pcrobust.support.user_code import find_object, importable
 
 
 class ImportedModule(Network):

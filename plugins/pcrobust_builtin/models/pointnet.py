@@ -6,8 +6,8 @@ import torch
 from torch import Tensor, nn
 
 from pcrobust import Classifier, Clouds, Network
+from pcrobust.models.weights import load_tensors
 from pcrobust.nn.layers import Dense, Pointwise, PooledLinear
-from pcrobust.nn.weights import load_tensors
 from pcrobust_builtin.models.checkpoints import matrix_shape, renamed
 from pcrobust_builtin.models.inputs import network_input
 from pcrobust_builtin.models.pointnet_checkpoints import CHECKPOINT_NAMES

@@ -7,11 +7,11 @@ import torch
 from torch import Tensor, nn
 
 from pcrobust import Classifier, Clouds, Network
-from pcrobust.geometry.neighbours import offsets_to_nearest
-from pcrobust.nn.kernels import pointwise
 from pcrobust.nn.layers import Dense
 from pcrobust.nn.local_layers import flat_rows
-from pcrobust.nn.pooling import two_largest
+from pcrobust.ops.kernels import pointwise
+from pcrobust.ops.neighbours import offsets_to_nearest
+from pcrobust.ops.pooling import two_largest
 from pcrobust_builtin.models.inputs import network_input
 from pcrobust_builtin.models.recipes import POINTNET_PUBLISHED, SHORT
 

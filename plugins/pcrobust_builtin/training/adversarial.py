@@ -9,9 +9,9 @@ from pydantic import Field
 from torch import Tensor
 
 from pcrobust import Learner, Samples, Scheme, Threat
+from pcrobust.generating.generate import generate
 from pcrobust.judging.referee import measure_changes
 from pcrobust.plugins.registry import Registry
-from pcrobust.running.generate import generate
 from pcrobust.suites.choices import AttackChoice, choose_attack
 
 

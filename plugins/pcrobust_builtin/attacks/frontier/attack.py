@@ -4,7 +4,7 @@ from pydantic import Field, PositiveInt
 from torch import Tensor
 
 from pcrobust import Classifier, CloudRandom, Clouds, TargetableAttack, Threat
-from pcrobust_builtin.attacks.best import Best
+from pcrobust.attacks.best import Best
 from pcrobust_builtin.attacks.frontier.aim import Aim
 from pcrobust_builtin.attacks.frontier.dropping import drop_points
 from pcrobust_builtin.attacks.frontier.placing import Placing

@@ -4,14 +4,14 @@ import itertools
 import math
 
 from pcrobust import CloudRandom, Clouds, Threat
-from pcrobust_builtin.attacks.best import Best
+from pcrobust.attacks.best import Best
+from pcrobust.attacks.chosen import most_points
+from pcrobust.attacks.gradients import unit
+from pcrobust.attacks.slots import Slots
 from pcrobust_builtin.attacks.frontier.aim import Aim
 from pcrobust_builtin.attacks.frontier.budgets import FewestPoints, LeastDistance
 from pcrobust_builtin.attacks.frontier.swaps import Swaps
 from pcrobust_builtin.attacks.frontier.trials import Trials
-from pcrobust_builtin.attacks.gradients import unit
-from pcrobust_builtin.attacks.selection import most_points
-from pcrobust_builtin.attacks.slots import Slots
 
 EXPLORING = 0.85  # the share of a search in which it looks for better points
 FRESH_STEPS, REFINING_STEPS = (0.35, 0.08), (0.15, 0.03)  # the first and the last, in radii

@@ -6,16 +6,16 @@ import torch
 from torch import Tensor
 
 from pcrobust import CloudRandom, Clouds
+from pcrobust.attacks.gradients import capped, outward, unit
+from pcrobust.attacks.pools import Pools
+from pcrobust.attacks.slots import Slots
 from pcrobust.clouds import best_first, ranks
 from pcrobust.geometry.distances import neighbour_distances
-from pcrobust.geometry.neighbours import nearest_rows
-from pcrobust.nn.kernels import take_rows
+from pcrobust.ops.kernels import take_rows
+from pcrobust.ops.neighbours import nearest_rows
 from pcrobust_builtin.attacks.frontier.aim import Aim
 from pcrobust_builtin.attacks.frontier.budgets import Budget
-from pcrobust_builtin.attacks.frontier.pools import Pools
 from pcrobust_builtin.attacks.frontier.trials import CYCLE
-from pcrobust_builtin.attacks.gradients import capped, outward, unit
-from pcrobust_builtin.attacks.slots import Slots
 
 CANDIDATES, FINALISTS = 256, 24
 CLIMBS, CLIMB_SIZE = 2, 0.6  # each finalist's own gradient steps, in radii

@@ -4,10 +4,10 @@ import torch
 from torch import Tensor
 
 from pcrobust import CloudRandom
+from pcrobust.attacks.gradients import unit
+from pcrobust.attacks.slots import Slots
 from pcrobust_builtin.attacks.frontier.aim import Aim
 from pcrobust_builtin.attacks.frontier.budgets import Budget
-from pcrobust_builtin.attacks.gradients import unit
-from pcrobust_builtin.attacks.slots import Slots
 
 CYCLE, TRIAL_STEPS = 4, 2
 SPARE = 0.8  # the share of spare points, per radius of step size

@@ -1,0 +1,1 @@
+"""Running an attack: the unit frame, gradient checks and repairs, and fallbacks."""

@@ -1,0 +1,85 @@
+"""Runs an attack on one batch: in the unit frame for the attack, in the user's for the model."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+
+from pcrobust.clouds import Clouds
+from pcrobust.data.samples import Samples
+from pcrobust.errors import EvaluationError
+from pcrobust.generating.gradient_check import margins_and_gradient, repair, usable
+from pcrobust.generating.unit_frame import InUnitFrame
+from pcrobust.geometry.frame import from_unit_ball
+from pcrobust.models.classifier import Classifier
+from pcrobust.plugins.contracts import Attack
+from pcrobust.support.hashing import derive_seed
+from pcrobust.support.randomness import CloudRandom, seeded
+from pcrobust.threat import Threat
+
+
+@dataclass(frozen=True)
+class Generated:
+    clouds: dict[str, np.ndarray]  # by id, in the batch's order and frames
+    findings: Counter[str]  # clouds, by the names in `judging.notes`
+
+
+def generate(
+    attack: Attack,
+    threat: Threat,
+    source: Classifier,
+    random: bool,
+    batch: Samples,
+    seed: int,
+    device: torch.device,
+    advance: Callable[[float], None] = lambda clouds: None,
+) -> Generated:
+    """`advance` hears of the clouds done. Clouds that lack a gradient that it needs come back unchanged."""
+    attack_seed = derive_seed("attack", seed, list(batch.ids))
+    with seeded(attack_seed, device), torch.inference_mode(False), torch.enable_grad():
+        model = InUnitFrame(source.stand_in(), random, batch, device)
+        labels = torch.tensor(batch.labels, device=device)
+        blind = (
+            ~usable(margins_and_gradient(model, labels)[1]) if attack.needs_gradients else np.array([False])
+        )
+        if not blind.any() or repair(model, labels, Clouds.from_arrays(batch.points, batch.ids, device)):
+            with _reporting(model, attack.model_calls or 1, len(batch), advance):
+                output = attack.run(model, model.clean, labels, threat, CloudRandom(seed, batch.ids, device))
+            findings = Counter(gradients_straight_through=int(blind.sum()))
+            return Generated(_in_user_frame(output, batch), +findings)
+
+    advance(int(blind.sum()))
+    outputs, rest = dict(zip(batch.ids, batch.points, strict=True)), batch.select(np.flatnonzero(~blind))
+    if len(rest):
+        outputs |= generate(attack, threat, source, random, rest, seed, device, advance).clouds
+    return Generated(outputs, Counter(gradients_none=int(blind.sum())))
+
+
+def _in_user_frame(output: object, batch: Samples) -> dict[str, np.ndarray]:
+    if not isinstance(output, Clouds):
+        raise EvaluationError(f"the attack returned a {type(output).__name__}; return clouds.with_xyz(xyz)")
+    if output.ids != tuple(batch.ids) or output.points.shape[-1] != batch.points[0].shape[-1]:
+        raise EvaluationError("the attack must return the clouds that it got, in order, with their channels")
+    triples = zip(batch.ids, output.to_arrays(), batch.points, strict=True)
+    return {name: from_unit_ball(changed, clean) for name, changed, clean in triples}
+
+
+@contextmanager
+def _reporting(
+    model: InUnitFrame, calls: int, work: float, advance: Callable[[float], None]
+) -> Iterator[None]:
+    """Report `work` in `calls` equal shares: one per call of the model, and what is left at the end."""
+    left = float(calls)
+
+    def report(share: float) -> None:
+        nonlocal left
+        if left > share:
+            left -= share
+            advance(share * work / calls)
+
+    model.on_call = report
+    yield
+    advance(left * work / calls)

@@ -1,0 +1,1 @@
+"""Kernels, and every branch on the device."""

@@ -1,0 +1,1 @@
+"""From a suite to cells, with what they need and how long they take."""

@@ -1,0 +1,1 @@
+"""What a run leaves: the store, rows, worst cases and requirements."""

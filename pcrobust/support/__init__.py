@@ -1,0 +1,1 @@
+"""Hashing, files, devices and settings: what any program needs."""
