@@ -18,12 +18,17 @@ if TYPE_CHECKING:
     from pcrobust.errors import EvaluationError as EvaluationError
     from pcrobust.errors import InputError as InputError
     from pcrobust.errors import PcrobustError as PcrobustError
+    from pcrobust.geometry.pair import CloudPair as CloudPair
     from pcrobust.models.classifier import Classifier as Classifier
+    from pcrobust.models.classifier import capability as capability
     from pcrobust.models.preprocess import preprocess as preprocess
     from pcrobust.models.wrap import wrap as wrap
+    from pcrobust.models.wrapper import Wrapper as Wrapper
     from pcrobust.plugins.contracts import Attack as Attack
+    from pcrobust.plugins.contracts import AttackScheme as AttackScheme
     from pcrobust.plugins.contracts import Dataset as Dataset
     from pcrobust.plugins.contracts import Defense as Defense
+    from pcrobust.plugins.contracts import Metric as Metric
     from pcrobust.plugins.contracts import Model as Model
     from pcrobust.plugins.contracts import Network as Network
     from pcrobust.plugins.contracts import Scheme as Scheme
@@ -45,11 +50,13 @@ _MODULES = {
     "data.reading.cloud": ("read_cloud",),
     "data.samples": ("Samples",),
     "errors": ("DatasetNotInstalled", "EvaluationError", "InputError", "PcrobustError"),
-    "models.classifier": ("Classifier",),
+    "geometry.pair": ("CloudPair",),
+    "models.classifier": ("Classifier", "capability"),
+    "models.wrapper": ("Wrapper",),
     "models.preprocess": ("preprocess",),
     "models.wrap": ("wrap",),
     "plugins.contracts": (
-        *("Attack", "Dataset", "Defense", "Model", "Network"),
+        *("Attack", "AttackScheme", "Dataset", "Defense", "Metric", "Model", "Network"),
         *("Scheme", "TargetableAttack", "Validation"),
     ),
     "plugins.hooks": ("hookimpl",),

@@ -6,28 +6,32 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import torch
 from torch import nn
 
 from pcrobust.data.samples import Samples, is_channels_first
 from pcrobust.data.torch_data import clouds_and_labels
 from pcrobust.errors import InputError
-from pcrobust.job import SuiteJob
+from pcrobust.job import RunOptions, SuiteJob
 from pcrobust.judging.referee import Records, worst_attack, worst_case
 from pcrobust.models.classifier import Classifier
 from pcrobust.models.wrap import wrap
 from pcrobust.planning.cells import Heading, Part, cells_for
-from pcrobust.planning.plan import refuse_misleading
-from pcrobust.planning.subjects import Subjects
-from pcrobust.plugins.contracts import Attack, Defense, Model
+from pcrobust.planning.misleading import refuse_misleading
+from pcrobust.planning.targets import Targets
+from pcrobust.plugins.contracts import Attack, Defense, Metric, Model
 from pcrobust.plugins.registry import Registry
-from pcrobust.results.requirements import Requirements
+from pcrobust.reports.output_folder import OutputFolder
+from pcrobust.results.requirements import check_requirements
 from pcrobust.results.results import Results
 from pcrobust.results.store import Store
 from pcrobust.running.rows import finished_row
-from pcrobust.running.runner import Outcome, Runner
-from pcrobust.suites.choices import choose, choose_attack
+from pcrobust.running.runner import Outcome, Runner, ThisProcess
+from pcrobust.suites.choices import NO_DEFENSE, choose, choose_attack, choose_metrics
+from pcrobust.suites.requirements import Requirements
 from pcrobust.support.devices import choose_device
 from pcrobust.threat import Threat
+from pcrobust.training.provenance import MOST_SHARED, trained_on
 
 
 @dataclass(frozen=True)
@@ -42,7 +46,8 @@ class Evaluation:
 def load_model(name: str, weights: Path | str | None = None, **params: Any) -> Classifier:
     """A registered model on the CPU, in eval mode: call it on a (B, N, 3) tensor to get logits."""
     entry = {"name": name, **params} | ({} if weights is None else {"weights": weights})
-    model = wrap(Registry().configure(Model, entry).load()).eval().requires_grad_(False)
+    with torch.inference_mode(False):
+        model = wrap(Registry().configure(Model, entry).load()).eval().requires_grad_(False)
     model.name = name
     return model
 
@@ -60,6 +65,7 @@ def evaluate(
     ids: Iterable[object] | None = None,
     class_names: Sequence[str] | None = None,
     require: Mapping[str, Any] | None = None,
+    metrics: Sequence[str | Mapping[str, Any] | Metric] = (),
     device: str | None = None,
 ) -> Evaluation:
     """Attack `model` on the clouds that it gets right, and judge the outcome.
@@ -70,7 +76,7 @@ def evaluate(
     """
     registry, classifier = Registry(), wrap(model)
     chosen = choose_attack(attack, Threat.parse(threat or {}, "threat"), registry)
-    guard = choose(Defense, defense or "none", registry)
+    guard = choose(Defense, defense or NO_DEFENSE, registry)
     required = Requirements.parse(require or {}, "require")
     required.check_threat(chosen.threat)
     if required.baseline:
@@ -80,14 +86,16 @@ def evaluate(
     if getattr(classifier, "layout", None) == "BCN":  # the data that such a module is used to
         points = [cloud.T if is_channels_first(getattr(cloud, "shape", ())) else cloud for cloud in points]
     samples = Samples.of(points, labels, ids, class_names)
-    heading = Heading("evaluate", Part("points", "points"), Part(classifier.name, classifier.name), guard)
-    with Subjects(choose_device(device)) as subjects:
-        setting = subjects.setting(samples, classifier, classifier.name, guard.plugin)
-        refuse_misleading(required, [chosen], setting, adaptive)
-        cells = list(cells_for(heading, chosen, setting, seed, adaptive))
+    data, named = Part("points", "points"), Part(classifier.name, classifier.name)
+    heading = Heading("evaluate", data, named, guard, choose_metrics(metrics, registry))
+    with Targets(choose_device(device)) as targets:
+        target = targets.target(samples, classifier, classifier.name, guard.plugin)
+        target.findings["training_clouds"] = int(trained_on(classifier.card, samples).mean() > MOST_SHARED)
+        refuse_misleading(required, [chosen], target, adaptive)
+        cells = list(cells_for(heading, chosen, target, seed, adaptive))
         if reason := next((cell.skipped for cell in cells if cell.skipped), None):
             raise InputError(reason)
-        runner = Runner(Store(), subjects.device)
+        runner = Runner(Store(), ThisProcess(targets.device))
         outcomes = [runner.run(cell) for cell in cells]
         candidates = [runner.adversarial(cell) for cell in cells]
 
@@ -98,11 +106,10 @@ def evaluate(
         for index, winner in enumerate(worst_attack(all_records))
     ]
     notes = {name: note for outcome in outcomes for name, note in outcome.cloud_files.items()}
-    summary = finished_row(cells[-1], Outcome(records, outcomes[-1].undefended, cloud_files=notes))
-    summary |= {"cloud_files": [], "clean_files": []}
-    verdicts = required.verdicts(records, summary["no_gradients"]).items()
+    row = finished_row(cells[-1], Outcome(records, outcomes[-1].undefended, cloud_files=notes))
+    verdicts = check_requirements(required, records, row.doubts).items()
     unmet = [f"{name}: {reason}" for name, (passed, reason) in verdicts if not passed]
-    return Evaluation(summary, records["success"], adversarial, records, unmet)
+    return Evaluation(row.as_json() | {"cloud_files": []}, records["success"], adversarial, records, unmet)
 
 
 def assert_robust(
@@ -151,6 +158,9 @@ def run(
     are entries that replace those of every experiment. `ray` is "local" or the address of a Ray cluster.
     """
     only = [only] if isinstance(only, str) else only
-    job = SuiteJob(suite, out, limit, only, data_root, device, plugins, models, datasets, ray)
-    with job.planned() as plan:
-        return job.run(job.trained(plan))
+    with OutputFolder(suite, out) as folder:
+        job = SuiteJob(
+            suite, folder, RunOptions(limit, only, data_root, device, plugins, models, datasets, ray)
+        )
+        with job.planned() as plan:
+            return job.run(job.trained(plan))

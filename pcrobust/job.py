@@ -2,130 +2,121 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import torch
-from filelock import FileLock, Timeout
 
 from pcrobust.data.locations import choose_data_root
 from pcrobust.errors import InputError, StorageError, explain
 from pcrobust.planning.cells import Cell
 from pcrobust.planning.plan import Plan, Planner
-from pcrobust.planning.subjects import Subjects
 from pcrobust.planning.supplies import Supplies
+from pcrobust.planning.targets import Targets
 from pcrobust.plugins.registry import Registry
-from pcrobust.reports.files import write_reports
+from pcrobust.reports.output_folder import OutputFolder
 from pcrobust.results.gate import Gate
-from pcrobust.results.results import RESULTS_NAME, Results, earlier_results, load_results, save_results
+from pcrobust.results.results import RESULTS_NAME, Results, earlier_results, save_results
+from pcrobust.results.row import Row
 from pcrobust.results.store import Store
 from pcrobust.running.ray_session import ray_session
-from pcrobust.running.rows import Row, finished_row, unfinished_row
-from pcrobust.running.runner import Runner
+from pcrobust.running.rows import finished_row
+from pcrobust.running.runner import Runner, ThisProcess
+from pcrobust.suites.schema import PLOTS
 from pcrobust.suites.suite import find_suite, load_suite
 from pcrobust.support.devices import choose_device
-from pcrobust.support.files import remove_scratch_files
 from pcrobust.training.job import TrainingJob
 
 if TYPE_CHECKING:
     from pcrobust.running.cluster import Cluster
 
 
+@dataclass(frozen=True)
+class RunOptions:
+    limit: int | None = None
+    only: Sequence[str] = ()
+    data_root: Path | str | None = None
+    device: str | None = None
+    plugins: Iterable[object] = ()
+    models: Sequence[Any] = ()
+    datasets: Sequence[Any] = ()
+    ray: str | None = None
+
+
 class SuiteJob:
-    def __init__(
-        self,
-        suite: Path | str,
-        out: Path | str | None = None,
-        limit: int | None = None,
-        only: Sequence[str] = (),
-        data_root: Path | str | None = None,
-        device: str | None = None,
-        plugins: Iterable[object] = (),
-        models: Sequence[Any] = (),
-        datasets: Sequence[Any] = (),
-        ray: str | None = None,
-    ) -> None:
-        if limit is not None and limit < 1:
-            raise InputError(f"the limit must be at least 1, not {limit}")
-        path = find_suite(suite)
-        whole = load_suite(path, Registry(plugins), models, datasets)
-        self._suite, self._limit, self._data_root = whole.only(only), limit, choose_data_root(data_root)
-        self._untouched = [e.name for e in whole.experiments if only and e.name not in only]
-        self._ray, self._named_device = ray, device
+    def __init__(self, suite: Path | str, folder: OutputFolder, options: RunOptions) -> None:
+        if options.limit is not None and options.limit < 1:
+            raise InputError(f"the limit must be at least 1, not {options.limit}")
+        whole = load_suite(find_suite(suite), Registry(options.plugins), options.models, options.datasets)
+        self._suite, self._folder, self._options = whole.only(options.only), folder, options
+        self._left_out = [
+            each.name for each in whole.experiments if options.only and each.name not in options.only
+        ]
+        self._data_root = choose_data_root(options.data_root)
         self.cluster: Cluster | None = None
         # With Ray, the models wait on the CPU here, and training uses whatever this machine has.
-        self._training_device = choose_device(None if ray and device != "cpu" else device)
-        self.device = torch.device("cpu") if ray else self._training_device
-        self.out = Path(out or Path("results", path.stem))
-        self._gate = Gate({e.name: e.require for e in self._suite.experiments}, self.out)
-        self.store = Store(self.out)
-        earlier_results(self.out)  # a file that cannot be kept must stop the run now, not at its end
+        self._training_device = choose_device(
+            None if options.ray and options.device != "cpu" else options.device
+        )
+        self.device = torch.device("cpu") if options.ray else self._training_device
+        self._gate = Gate({each.name: each.require for each in self._suite.experiments}, folder.path)
+        self.store = Store(folder.path)
+        # A file that cannot be replaced must stop the run now, not at its end.
+        earlier_results(folder.path)
+        folder.reports.check(each.name for each in whole.experiments if each.presentation.show in PLOTS)
 
     @contextmanager
-    def planned(self, install: bool = True) -> Iterator[Plan]:
-        """Load and check everything. Without `install`, absent datasets are not fetched."""
+    def planned(self) -> Iterator[Plan]:
+        """Load and check everything. In a dry run, absent datasets are not fetched."""
         with ExitStack() as stack:
-            if self._ray:
-                stack.enter_context(ray_session(self._ray))
+            if self._options.ray:
+                own_workers = stack.enter_context(ray_session(self._options.ray))
                 from pcrobust.running.cluster import Cluster
 
-                self.cluster = Cluster(self._named_device)
-            subjects = stack.enter_context(
-                Subjects(self.device, self.cluster.device if self.cluster else None)
+                self.cluster = Cluster(self._options.device, own_workers)
+            workers = (self.cluster.device, self.cluster.examine) if self.cluster else None
+            targets = stack.enter_context(Targets(self.device, workers))
+            self._supplies = Supplies(
+                self._suite, self._data_root, not self._folder.dry_run, self._training_device
             )
-            self._supplies = Supplies(self._suite, self._data_root, install, self._training_device)
-            self._planner = Planner(self._suite, subjects, self._supplies, self._limit)
-            plan = self._planner.plan()
-            self._gate.check_plan(plan)
-            yield plan
+            self._planner = Planner(self._suite, targets, self._supplies, self._options.limit)
+            yield self._checked_plan()
 
     def trained(self, plan: Plan, run: Callable[[TrainingJob], object] = TrainingJob.run) -> Plan:
         """The plan once the networks that it waits for have been trained by `run`."""
         while plan.trainings:  # a transfer waits for one of its models at a time
             for training in plan.trainings:
                 self._supplies.train(training, run)
-            plan = self._planner.plan()
+            plan = self._checked_plan()
         return plan
 
     def run(self, plan: Plan, advance: Callable[[Cell, float], None] | None = None) -> Results:
-        self._gate.check_plan(plan)  # again, for the models that had to be trained
-        runner = Runner(self.store, self.device, advance, self.cluster)
-        with self._locked():
-            remove_scratch_files(self.out, self.out / "figures", *self.out.glob("store/*"))
-            runnable = [cell for cell in plan.cells if not cell.skipped]
-            failures = self.cluster.fill(self.store, runner, runnable) if self.cluster else {}
-            rows = [_row(cell, runner, failures.get(cell.id)) for cell in plan.cells]
-            results = Results(self.out / RESULTS_NAME, rows, [])
-            checks = list(self._gate.checks(results))
-            results = save_results(replace(results, requirements=checks), self._untouched)
-            write_reports(load_results(results.path), self.out)
-            return results
+        self._folder.hold()
+        runner = Runner(self.store, self.cluster or ThisProcess(self.device), advance)
+        runnable = [cell for cell in plan.cells if not cell.skipped]
+        failures = self.cluster.fill(runner, runnable) if self.cluster else {}
+        rows = [_row(cell, runner, failures.get(cell.id)).as_json() for cell in plan.cells]
+        results = Results(self._folder.path / RESULTS_NAME, rows, [], self._left_out)
+        checks = [check._asdict() for check in self._gate.checks(results)]
+        stored = save_results(replace(results, requirements=checks))
+        self._folder.reports.write(stored)
+        return stored.latest
 
-    @contextmanager
-    def _locked(self) -> Iterator[None]:
-        lock = FileLock(self.out / ".lock", blocking=False)
-        try:
-            self.out.mkdir(parents=True, exist_ok=True)
-            lock.acquire()
-        except Timeout:
-            raise InputError(
-                f"another run is using {self.out}; wait for it, or choose another folder"
-            ) from None
-        except OSError as error:
-            raise InputError(f"cannot write to {self.out}: {error.strerror}") from None
-        try:
-            yield
-        finally:
-            lock.release()
+    def _checked_plan(self) -> Plan:
+        plan = self._planner.plan()
+        self._gate.check_baselines(
+            [(cell.unfinished_row(), cell.target.shards) for cell in plan.cells if cell.target]
+        )
+        return plan
 
 
 def _row(cell: Cell, runner: Runner, failure: str | None) -> Row:
     if cell.skipped:
-        return unfinished_row(cell, "skipped", cell.skipped)
+        return cell.unfinished_row("skipped", cell.skipped)
     try:
-        return unfinished_row(cell, "failed", failure) if failure else finished_row(cell, runner.run(cell))
+        return cell.unfinished_row("failed", failure) if failure else finished_row(cell, runner.run(cell))
     except StorageError:
         raise
     except (Exception, SystemExit) as error:  # one broken plugin must not stop the other cells
-        return unfinished_row(cell, "failed", explain(error))
+        return cell.unfinished_row("failed", explain(error))

@@ -1,5 +1,7 @@
 """The contract tests that the built-in plugins pass, for yours. Each check raises an AssertionError."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -9,12 +11,14 @@ from torch import Tensor, nn
 from pcrobust.api import assert_robust as assert_robust
 from pcrobust.clouds import Clouds
 from pcrobust.data.samples import Samples
-from pcrobust.errors import EvaluationError, PcrobustError
+from pcrobust.errors import EvaluationError, PcrobustError, explain
 from pcrobust.geometry.frame import to_unit_ball
+from pcrobust.geometry.matching import match_rows
 from pcrobust.judging.changes import measure_change
-from pcrobust.judging.predictions import checked_logits, is_random
-from pcrobust.models.classifier import Classifier
-from pcrobust.models.wrap import borrowed, wrap
+from pcrobust.models.borrowing import borrowed
+from pcrobust.models.checks import checked_logits, varies
+from pcrobust.models.classifier import Classifier, capability
+from pcrobust.models.wrap import wrap
 from pcrobust.plugins.contracts import Attack, Dataset, Defense, Model
 from pcrobust.support.randomness import CloudRandom, seeded
 from pcrobust.threat import POINT_MODES, Mode, Threat
@@ -36,10 +40,7 @@ class TinyPool(Classifier):
     def logits(self, clouds: Clouds) -> Tensor:
         return 3 * self.head(self._pooled(clouds).values)
 
-    @property
-    def capabilities(self) -> frozenset[str]:
-        return frozenset({"critical_points"})
-
+    @capability(hint=True)
     def critical_points(self, clouds: Clouds) -> Tensor:
         winners = self._pooled(clouds).indices
         return winners.new_zeros(clouds.mask.shape).scatter_add(1, winners, torch.ones_like(winners))
@@ -55,6 +56,17 @@ def ragged_clouds(sizes: tuple[int, ...] = (40, 24, 32), channels: int = 3) -> l
     return [to_unit_ball(draw / (norm + 0.2)) for draw, norm in zip(draws, norms, strict=True)]
 
 
+@contextmanager
+def _as_assertion() -> Iterator[None]:
+    try:
+        yield
+    except AssertionError:
+        raise
+    except Exception as error:
+        raise AssertionError(f"it fails: {explain(error)}") from error
+
+
+@_as_assertion()
 def check_attack(attack: Attack, mode: Mode | None = None) -> None:
     """In `mode`, or in each of its own: it changes clouds validly, whatever the batch and the global seed."""
     model, arrays, ids = TinyPool().double(), ragged_clouds(channels=5), ["a", "b", "c"]
@@ -74,6 +86,11 @@ def check_attack(attack: Attack, mode: Mode | None = None) -> None:
     for each in [mode] if mode else attack.modes:
         threat = Threat(mode=each, points=5, radius=0.6) if each in POINT_MODES else Threat(mode=each)
         together = run(threat, slice(None), 0)
+        if each == "move" and all(
+            np.all(match_rows(a.astype(float), b) < 0) for a, b in zip(arrays, together, strict=True)
+        ):
+            threat = Threat(mode=each, radius=threat.radius)  # it moves every point, so it takes no number
+            together = run(threat, slice(None), 0)
         for index, (clean, changed) in enumerate(zip(arrays, together, strict=True)):
             try:
                 change = measure_change(clean.astype(float), changed, threat, attack.keeps_limits)
@@ -90,6 +107,7 @@ def check_attack(attack: Attack, mode: Mode | None = None) -> None:
             )
 
 
+@_as_assertion()
 def check_defense(defense: Defense) -> None:
     """It ignores padding, is honest about randomness, can be attacked through, and survives tiny clouds."""
     model = wrap(defense.defend(TinyPool()))
@@ -99,6 +117,7 @@ def check_defense(defense: Defense) -> None:
         _expect(logits.isfinite().all(), f"it fails on a cloud of {size} points")
 
 
+@_as_assertion()
 def check_model(model: Model, sizes: tuple[int, ...] = (256, 200, 224), channels: int = 3) -> None:
     """It loads the same twice, ignores padding, is honest about randomness, and has input gradients."""
     first, second = wrap(model.load()), wrap(model.load())
@@ -107,6 +126,7 @@ def check_model(model: Model, sizes: tuple[int, ...] = (256, 200, 224), channels
     _check_classifier(first, ragged_clouds(sizes, channels))
 
 
+@_as_assertion()
 def check_dataset(dataset: Dataset, folder: Path | str = ".") -> None:
     """It gives the same clouds in the unit ball twice. If it has a train split, that shares none of them."""
     loads = []
@@ -132,9 +152,9 @@ def _check_classifier(model: Classifier, arrays: list[np.ndarray]) -> None:
     with borrowed(model, _CPU), seeded(0, _CPU):
         with torch.inference_mode():
             logits = checked_logits(model, clouds)
-            varies = any(not torch.equal(model(clouds), logits) for _ in range(3))
-        _expect(model.random in (None, varies), f"it says random={model.random}, and is not so")
-        if not is_random(model, clouds):
+            differs = any(not torch.equal(model(clouds), logits) for _ in range(3))
+        _expect(model.random in (None, differs), f"it says random={model.random}, and is not so")
+        if not (model.random or varies(model, clouds, 66)):
             alone = torch.cat([model(Clouds.from_arrays([array])) for array in arrays])
             _expect(torch.allclose(logits, alone, atol=1e-3), "its scores depend on padding or on the batch")
         xyz = clouds.xyz.clone().requires_grad_()

@@ -51,11 +51,11 @@ def pointnet():
 def run_toys(tmp_path):
     """Runs experiments of toy plugins into one output folder."""
 
-    def run(*experiments, seed=0, **options):
+    def run(*experiments, seed=0, plugins=(), **options):
         base = {"name": "toy", "datasets": ["rings"], "models": ["ceiling"], "attacks": ["lift"]}
         suite = {"seed": seed, "experiments": [base | experiment for experiment in experiments or [{}]]}
         (tmp_path / "suite.yaml").write_text(yaml.safe_dump(suite))
-        return pcrobust.run(tmp_path / "suite.yaml", tmp_path / "out", plugins=[toys], **options)
+        return pcrobust.run(tmp_path / "suite.yaml", tmp_path / "out", plugins=[toys, *plugins], **options)
 
     return run
 

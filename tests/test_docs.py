@@ -48,7 +48,7 @@ def test_the_scheme_example_trains():
         {"name": "pointnet", "scheme": "mirrored"}, Registry([names_defined_by("plugins.md")["Mirrored"]])
     )
     data, recipe = Shapes(per_class=1, points=16), Recipe(epochs=2, points=16)
-    card = TrainingJob(chosen.plugin, data, recipe, chosen.scheme, None, 0, Path(), torch.device("cpu")).run()
+    card = TrainingJob(chosen, data, recipe, None, 0, Path(), torch.device("cpu")).run()
     assert (card["scheme"], card["updates"]) == ({"name": "mirrored"}, 2)
 
 

@@ -10,7 +10,7 @@ import pytest
 
 import pcrobust
 from pcrobust import Clouds
-from pcrobust.generating import attacking
+from pcrobust.suites import choices
 from pcrobust_builtin.datasets.shapes import Shapes
 from tests.toys import Ceiling, rings
 
@@ -31,7 +31,7 @@ def test_a_gate_does_not_pass_on_a_model_without_gradients(monkeypatch):
         def forward(self, points):
             return super().forward(points.detach())
 
-    monkeypatch.setattr(attacking, "SOLE_QUERIES", 20)
+    monkeypatch.setattr(choices, "FALLBACK_QUERIES", (20, 20, 20))
     with pytest.raises(AssertionError, match="gave no gradients"):
         pcrobust.assert_robust(Detached(), rings(8), [0] * 8, robust_accuracy=0.1)
 

@@ -32,22 +32,3 @@ class Best:
         )
         self.cost, self.margins = cost.where(better, self.cost), margins.where(better, self.margins)
         return better
-
-
-class BestShifts:
-    """Per cloud, the cheapest successful shifts. Those within the threat beat all others."""
-
-    def __init__(self, clouds: Clouds) -> None:
-        self.shifts = torch.zeros_like(clouds.xyz)
-        self.cost = clouds.xyz.new_full((len(clouds),), torch.inf)
-        self.within_threat = torch.zeros_like(self.cost, dtype=torch.bool)
-
-    @torch.no_grad()
-    def offer(self, shifts: Tensor, cost: Tensor, succeeds: Tensor, within_threat: Tensor) -> None:
-        better = succeeds & torch.where(within_threat == self.within_threat, cost < self.cost, within_threat)
-        self.shifts = torch.where(better[:, None, None], shifts, self.shifts)
-        self.cost = torch.where(better, cost, self.cost)
-        self.within_threat = torch.where(better, within_threat, self.within_threat)
-
-    def shifts_or(self, fallback: Tensor) -> Tensor:
-        return torch.where(self.cost.isfinite()[:, None, None], self.shifts, fallback)

@@ -28,10 +28,12 @@ def length(vectors: Tensor, whole_cloud: bool = False) -> Tensor:
 
 
 def unit(vectors: Tensor, whole_cloud: bool = False) -> Tensor:
+    """`vectors` (B, N, 3) scaled to length 1, each by itself or each cloud's as one. Zero stays zero."""
     return vectors / length(vectors, whole_cloud)
 
 
 def capped(vectors: Tensor, most: float | Tensor, whole_cloud: bool = False) -> Tensor:
+    """`vectors` (B, N, 3) shortened to the length `most`, each by itself or each cloud's as one."""
     return vectors * (most / length(vectors, whole_cloud)).clamp(max=1)
 
 

@@ -15,10 +15,15 @@ from pcrobust.clouds import Clouds
 from pcrobust.models.classifier import Classifier
 from pcrobust.ops.kernels import take_rows
 from pcrobust.ops.pooling import scores_at_once
+from pcrobust.support.devices import is_device_fault
 
 _ABSENT = -1e30  # below any feature, and yet safe to subtract
 _SCALE_POINTS = 64  # enough for a channel's standard deviation
 _PROBE_POINTS, _PROBE_PART = 61, 17  # primes, unlike the width of any layer
+
+
+class NoPools(Exception):
+    """The model took no maximum over all the points of a pass. It may read only the first of so many."""
 
 
 @dataclass
@@ -53,7 +58,9 @@ def has_only_pools(model: Classifier, clean: Clouds) -> bool:
         replayed, inputs = pools.replay(noise[:, :_PROBE_PART], few)
         pairs = [(x, pool.call.inputs[:, :_PROBE_PART]) for x, pool in zip(inputs, pools.pools, strict=True)]
         pairs += [(replayed, logits), (model(probe), logits)]
-    except Exception:  # the model wants another number of points, or pools differently in each pass
+    except Exception as error:  # the model wants another number of points, or pools differently in each pass
+        if is_device_fault(error):
+            raise
         return False
     tolerance = max((1e-4, *(8 * torch.finfo(x.dtype).eps for x in inputs)))
     return bool(inputs) and all((a - b).abs().max() <= tolerance * b.abs().max() for a, b in pairs)
@@ -84,7 +91,10 @@ class Pools:
             return maxima
 
         points = torch.cat([self._points.where(kept[..., None], filler), self._with_extra(loose, rows)], 1)
-        return self._run(points, pool)
+        logits = self._run(points, pool)
+        if not self.pools:
+            raise NoPools
+        return logits
 
     def uphill(self, loss: Tensor, loose: Tensor) -> Tensor:
         """Minus the gradient of `loss` to the loose points. It also sets the price of each channel."""

@@ -95,11 +95,7 @@ class Slots:
         Returns the points (B, K * group, 3), and their offsets from where their distance is measured.
         """
         places, limit = self.places.repeat_interleave(self.group, 1), radius[:, None, None]
-        anchors = sources = take_rows(self.xyz, self._sources())
-        if not self.tethered:
-            anchors = take_rows(self.xyz, nearest_rows(self.places, self.xyz)).repeat_interleave(
-                self.group, 1
-            )
+        sources, anchors = take_rows(self.xyz, self._sources()), self.anchors(self.places, self._sources())
         if self.threat.mode == "move" and not self.tethered:
             # A point that would leave too wide a hole has to stay near it.
             rest = self.clean.keep(~self.sources_taken())
@@ -110,6 +106,11 @@ class Slots:
         offsets = capped(places - anchors, limit)
         self.places = (anchors + offsets)[:, :: self.group].clone()
         return anchors + offsets, offsets
+
+    def anchors(self, places: Tensor, sources: Tensor) -> Tensor:
+        """The clean points from which `places` are measured, if those came from the rows `sources`."""
+        rows = sources if self.tethered else nearest_rows(places, self.xyz).repeat_interleave(self.group, 1)
+        return take_rows(self.xyz, rows)
 
     def applied(self, xyz: Tensor, points: Tensor) -> Clouds:
         """The clean clouds, with coordinates `xyz`, changed by the `points` of the slots in use."""

@@ -13,6 +13,8 @@ from pcrobust.models.classifier import Classifier
 
 @dataclass(frozen=True)
 class WeightSearch:
+    """Finds the smallest distance that succeeds: `rounds` runs of Adam, with a bisection of its weight."""
+
     rounds: int
     steps: int
     learning_rate: float

@@ -26,7 +26,7 @@ data_root_option = click.option(
 device_option = click.option("--device", help="cpu, cuda or cuda:N. Default: CUDA if present.")
 limit_option = click.option(
     "--limit",
-    type=click.IntRange(min=1),
+    type=int,
     metavar="N",
     help="Use a seeded sample of N clouds of each dataset.",
 )
@@ -83,12 +83,12 @@ def main() -> None:
 @click.option(
     "--dry-run", is_flag=True, help="Check the suite and show the plan; write and download nothing."
 )
-def run(dry_run: bool, **options: Any) -> None:
+def run(**options: Any) -> None:
     """Run SUITE: a YAML file, or a name such as quick, standard or paper. Running it again resumes it."""
     from pcrobust.cli.running import run_and_show
 
     _show_downloads()
-    sys.exit(run_and_show(dry_run, **options))
+    sys.exit(run_and_show(**options))
 
 
 @main.command()
@@ -115,11 +115,12 @@ def report(folder: str, all_attacked: bool, form: str) -> None:
 @click.option("--out", type=click.Path(file_okay=False, path_type=Path), help="Default: DIR/export.")
 def export(folder: str, form: str, rows: tuple[str, ...], out: Path | None) -> None:
     """Write a run's successful adversarial clouds (ply, npz) or its figures (png, pdf)."""
+    from pcrobust.reports.export import export_files
     from pcrobust.results.results import load_results
 
     results = load_results(folder)
     out = out or results.path.parent / "export"
-    click.echo(f"Wrote {len(export(results, form, out, rows))} files to {out}.")
+    click.echo(f"Wrote {len(export_files(results, form, out, rows))} files to {out}.")
 
 
 @main.command(name="list")
@@ -127,7 +128,7 @@ def export(folder: str, form: str, rows: tuple[str, ...], out: Path | None) -> N
 @click.option("--markdown", "form", flag_value="markdown", help="Print a reference page.")
 @plugin_option
 def list_plugins(form: str | None, plugins: tuple[str, ...]) -> None:
-    """List the attacks, defenses, models, datasets and training schemes, with their parameters."""
+    """List the attacks, defenses, models, datasets, training schemes and metrics, with their parameters."""
     from pcrobust.cli.catalogue import catalogue, catalogue_markdown, catalogue_text
     from pcrobust.plugins.registry import Registry
 

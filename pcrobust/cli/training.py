@@ -13,6 +13,7 @@ from pcrobust.plugins.recipe import Recipe
 from pcrobust.plugins.registry import Registry
 from pcrobust.suites.choices import choose_model
 from pcrobust.suites.reader import parse_yaml
+from pcrobust.support.allocator import keep_freed_memory
 from pcrobust.support.devices import choose_device
 from pcrobust.training.job import TrainingJob
 
@@ -31,6 +32,9 @@ def train_and_show(
     data_root: str | None,
     device: str | None,
 ) -> None:
+    keep_freed_memory()
+    if limit is not None and limit < 1:
+        raise InputError(f"the limit must be at least 1, not {limit}")
     registry = Registry(plugins)
     entry = parse_yaml(model, "MODEL")
     entry = entry if isinstance(entry, dict) else {"name": entry}
@@ -46,10 +50,9 @@ def train_and_show(
         Dataset, parse_yaml(dataset, "--dataset") if dataset else chosen.trained_on or "modelnet40"
     )
     job = TrainingJob(
-        network,
+        chosen,
         data.model_copy(update={"limit": limit or data.limit}),
         network.recipe(base).changed(**changes | ({"epochs": epochs} if epochs else {})),
-        chosen.scheme,
         out or Path(f"{network.name}.safetensors"),
         seed,
         choose_data_root(data_root),

@@ -2,45 +2,57 @@
 
 import math
 import zipfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import h5py
 import numpy as np
 
-from pcrobust.data.samples import Samples, is_channels_first
+from pcrobust.data.reading.columns import unnamed_points
+from pcrobust.data.samples import Samples, fingerprint, is_channels_first
 from pcrobust.errors import InputError
 
-SUFFIXES = (".h5", ".hdf5", ".npz")
+ARRAY_SUFFIXES = (".h5", ".hdf5", ".npz")
 MAX_BYTES = 2**32  # once unpacked
 _POINTS, _LABELS = ("points", "data", "xyz", "clouds"), ("labels", "label", "y")
 
 
-def read_arrays(path: Path, normals: bool) -> Samples:
-    """Default ids: the file's name and the row."""
+def read_arrays(
+    path: Path,
+    normals: bool = False,
+    ids: Sequence[str] | None = None,
+    class_names: Sequence[str] | None = None,
+) -> Samples:
+    """The clouds of an HDF5 or NPZ file. Default ids: those in it, or else the file's name and the row."""
     try:
         with _opened(path) as file:
             points, labels = _array(file, _POINTS, True), _array(file, _LABELS, True)
-            ids, names = (_texts(_array(file, (key,))) for key in ("ids", "class_names"))
+            stored_ids, stored_names = (_texts(_array(file, (key,))) for key in ("ids", "class_names"))
             stored_normals = _array(file, ("normals", "normal")) if normals else None
         if points.ndim != 3 or points.shape[2] < 3 or is_channels_first(points.shape[1:]):
             raise InputError(f"the points have shape {points.shape}, not (clouds, points, 3)")
-        if stored_normals is not None:
+        if stored_normals is None:
+            points = unnamed_points(points, normals)
+        else:
             points = np.concatenate([points[..., :3], stored_normals], 2)
-        if normals and points.shape[2] < 6:
-            raise InputError("it has no normals")
+        if normals and points.shape[2] != 6:
+            raise InputError("it has no normals: no array of that name, and no unit vectors after x, y and z")
+        names = class_names or stored_names
         if labels.dtype.kind in "OSU":
             words = _texts(labels) or []
             names = names or sorted(set(words))
             labels = np.array([names.index(word) for word in words])
-        ids = ids or [f"{path.stem}:{row}" for row in range(len(points))]
-        return Samples.of(points[..., : 6 if normals else 3], labels, ids, names)
+        if ids is None:
+            ids = stored_ids or [f"{path.stem}:{row}" for row in range(len(points))]
+        samples = Samples.of(points, labels, ids, names)
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
     except (OSError, ValueError, TypeError, EOFError, MemoryError, zipfile.BadZipFile) as error:
         raise InputError(f"{path} is damaged, or holds more than plain arrays: {error}") from None
+    return replace(samples, origins=dict(zip(samples.ids, map(fingerprint, samples.points), strict=True)))
 
 
 @contextmanager

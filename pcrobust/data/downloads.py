@@ -1,5 +1,6 @@
 """Verified downloads of zipped datasets."""
 
+import filecmp
 import hashlib
 import logging
 import shutil
@@ -12,7 +13,7 @@ from pathlib import Path, PurePosixPath
 
 import pooch
 
-from pcrobust.errors import DatasetNotInstalled
+from pcrobust.errors import DatasetNotInstalled, InputError
 
 logger = logging.getLogger(__name__)
 
@@ -35,6 +36,8 @@ class Archive:
             try:
                 self._fetch(url, folder)
                 return
+            except InputError:
+                raise
             except (OSError, ValueError, zipfile.BadZipFile, zlib.error) as error:
                 problems.append(f"\n  {url}: {error!s:.120}")
         raise DatasetNotInstalled(
@@ -53,7 +56,7 @@ class Archive:
                     if hashlib.file_digest(file, "md5").hexdigest() != expected:
                         raise ValueError(f"{name} has the wrong checksum")
             if folder.exists():
-                shutil.copytree(unpacked, folder, dirs_exist_ok=True)
+                _move_beside(unpacked, folder)
             else:
                 unpacked.rename(folder)
 
@@ -66,3 +69,13 @@ class Archive:
                 if any(PurePosixPath(name).match(pattern) for pattern in (*self.md5, *self.companions)):
                     with archive.open(member) as source, (target / name).open("wb") as copy:
                         shutil.copyfileobj(source, copy)
+
+
+def _move_beside(unpacked: Path, folder: Path) -> None:
+    """Without replacing a file that is there."""
+    absent = [file for file in unpacked.iterdir() if not (folder / file.name).exists()]
+    for file in unpacked.iterdir():
+        if file not in absent and not filecmp.cmp(file, folder / file.name, shallow=False):
+            raise InputError(f"{folder / file.name} differs from the published file; move it, or set path")
+    for file in absent:
+        shutil.move(file, folder / file.name)

@@ -1,28 +1,33 @@
 """Layouts with one text or mesh file per object. They are slow to parse, so the clouds are cached."""
 
+import hashlib
 import logging
+import zipfile
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from pcrobust.data.locations import cache_folder
-from pcrobust.data.reading.cloud import read_cloud
-from pcrobust.data.reading.tables import parse_points
-from pcrobust.data.samples import Samples
+from pcrobust.data.reading.cloud import read_cloud, reading
+from pcrobust.data.reading.stored import decoded
+from pcrobust.data.reading.tables import read_table
+from pcrobust.data.samples import FINGERPRINT_LENGTH, Samples
 from pcrobust.errors import InputError
-from pcrobust.results.store import Entry, Store
-from pcrobust.support.files import read_text
+from pcrobust.support.files import replacing
 from pcrobust.support.hashing import derive_seed, digest
 
 logger = logging.getLogger("pcrobust")
 
 # Raise it when the same files would give other points.
-_PARSER_VERSION = 3
+_PARSER_VERSION = 4
 
 
 class ObjectFile(NamedTuple):
+    """One cloud or mesh of a dataset."""
+
     id: str
     class_name: str
     path: Path
@@ -34,7 +39,7 @@ def read_objects(
     read: Callable[[ObjectFile], np.ndarray],
     settings: Any,
 ) -> Samples:
-    """`settings`: whatever else `read` depends on."""
+    """What `read` makes of each file, cached until one changes. `settings`: what else `read` depends on."""
     if not files:
         raise InputError("the split has no objects")
     for file in files:
@@ -43,18 +48,22 @@ def read_objects(
         if not file.path.is_file():
             raise InputError(f"{file.path} is listed, but missing")
     ids, labels = [file.id for file in files], [class_names.index(file.class_name) for file in files]
-
-    def parse() -> Entry:
+    # The time of the last change of status moves even where a copy keeps the time of modification.
+    stats = [(str(file.path.resolve()), file.path.stat()) for file in files]
+    stamps = [(path, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns) for path, stat in stats]
+    cached = cache_folder() / "parsed" / f"{digest(_PARSER_VERSION, ids, stamps, settings)}.npz"
+    try:
+        with np.load(cached) as stored:
+            points, lengths, origins = stored["points"], stored["lengths"], stored["origins"].tolist()
+    except OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile:
         logger.info("Reading %d files; later runs will use a cache", len(files))
-        return Entry.of_clouds({file.id: read(file) for file in files}, {})
-
-    stamps = [
-        (str(file.path.resolve()), file.path.stat().st_size, file.path.stat().st_mtime_ns) for file in files
-    ]
-    entry = Store(cache_folder() / "parsed").fetch(
-        f"{digest(_PARSER_VERSION, ids, stamps, settings)}.h5", parse
-    )
-    return Samples.of(entry.clouds().values(), labels, ids, class_names)
+        clouds = list(map(read, files))
+        lengths, points = np.array(list(map(len, clouds))), np.concatenate(clouds)
+        origins = [hashlib.sha256(file.path.read_bytes()).hexdigest()[:FINGERPRINT_LENGTH] for file in files]
+        with replacing(cached) as scratch, scratch.open("wb") as output:
+            np.savez(output, points=points, lengths=lengths, origins=origins)
+    samples = Samples.of(np.split(points, lengths.cumsum()[:-1]), labels, ids, class_names)
+    return replace(samples, origins=dict(zip(samples.ids, origins, strict=True)))
 
 
 def first_points(file: ObjectFile, points: int) -> np.ndarray:
@@ -62,9 +71,6 @@ def first_points(file: ObjectFile, points: int) -> np.ndarray:
     if file.path.suffix.lower() != ".txt":
         cloud = read_cloud(file.path, points, seed=derive_seed(file.id))
     else:
-        text = read_text(file.path)
-        try:
-            cloud = parse_points(text, most=points)
-        except ValueError as error:
-            raise InputError(f"{file.path} cannot be read: {error}") from None
+        with reading(file.path):
+            cloud = read_table(decoded(file.path), most=points)
     return np.resize(cloud, (points, 3)).astype(np.float32)

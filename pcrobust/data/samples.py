@@ -3,8 +3,8 @@
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -12,9 +12,11 @@ import numpy as np
 import torch
 
 from pcrobust.errors import InputError
+from pcrobust.support.files import printable
 from pcrobust.support.hashing import derive_seed, digest, digest_arrays
 
 MAX_POINTS = 65_536
+FINGERPRINT_LENGTH = 12
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,6 +27,8 @@ class Samples:
     labels: np.ndarray
     ids: Sequence[str]
     class_names: Sequence[str] | None = None
+    # By id: a hash of what a cloud was read from, which stays when it is thinned or turned in another way.
+    origins: Mapping[str, str] = field(default_factory=dict)
 
     @classmethod
     def of(
@@ -36,7 +40,7 @@ class Samples:
     ) -> Self:
         """Check arrays or tensors and hold them. Without `ids`, a cloud's id is its position."""
         clouds = list(points)
-        names = [str(name) for name in (range(len(clouds)) if ids is None else ids)]
+        names = [printable(str(name)) for name in (range(len(clouds)) if ids is None else ids)]
         numbers = _as_array(labels, "the labels").reshape(-1)
         if not clouds:
             raise InputError("there are no clouds")
@@ -50,7 +54,8 @@ class Samples:
         if len({array.shape[1] for array in arrays}) > 1:
             raise InputError("the clouds differ in their number of channels")
         _check_labels(numbers, names, None if class_names is None else len(class_names), "the dataset")
-        return cls(arrays, numbers.astype(np.int64), names, class_names)
+        classes = None if class_names is None else [printable(str(name)) for name in class_names]
+        return cls(arrays, numbers.astype(np.int64), names, classes)
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -59,10 +64,29 @@ class Samples:
     def digest(self) -> str:
         return digest(list(self.ids), digest_arrays([self.labels, *self.points]))
 
+    @cached_property
+    def fingerprints(self) -> list[set[str]]:
+        """Per cloud, short hashes by which it can be recognised among training clouds."""
+        return [
+            {fingerprint(cloud), self.origins.get(name, "")} - {""}
+            for name, cloud in zip(self.ids, self.points, strict=True)
+        ]
+
+    @classmethod
+    def joined(cls, parts: Sequence[Self]) -> Self:
+        """One after another. They must number their classes alike."""
+        points = [cloud for part in parts for cloud in part.points]
+        ids = [name for part in parts for name in part.ids]
+        whole = cls.of(points, np.concatenate([part.labels for part in parts]), ids, parts[0].class_names)
+        return replace(
+            whole, origins={name: origin for part in parts for name, origin in part.origins.items()}
+        )
+
     def select(self, indices: Iterable[int]) -> Self:
         index = list(indices)
         points, ids = [self.points[i] for i in index], [self.ids[i] for i in index]
-        return type(self)(points, self.labels[index], ids, self.class_names)
+        origins = {name: self.origins[name] for name in ids if name in self.origins}
+        return type(self)(points, self.labels[index], ids, self.class_names, origins)
 
     def sample(self, seed: int, limit: int | None) -> Self:
         """The clouds in a seeded order, cut at `limit`. A larger limit extends a smaller one."""
@@ -83,6 +107,10 @@ class Samples:
         if missing := sorted(set(used) - set(number)):
             raise InputError(f"the model was not trained on the classes {', '.join(missing)}")
         return replace(self, labels=np.array([number[name] for name in used]), class_names=class_names)
+
+
+def fingerprint(cloud: np.ndarray) -> str:
+    return digest_arrays([cloud[:, :3].astype(np.float32)])[:FINGERPRINT_LENGTH]
 
 
 def class_key(name: str) -> str:

@@ -4,6 +4,7 @@ import time
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import torch
@@ -11,35 +12,31 @@ import torch
 from pcrobust.data.samples import Samples
 from pcrobust.errors import EvaluationError
 from pcrobust.generating.generate import Generated, generate
-from pcrobust.judging.predictions import predict
+from pcrobust.judging.predictions import Examined
 from pcrobust.judging.referee import measure_changes
-from pcrobust.planning.subjects import Subject
 from pcrobust.plugins.contracts import Attack
-from pcrobust.results.store import Entry
-from pcrobust.suites.choices import AttackChoice
-from pcrobust.support.allocator import keeping_freed_memory
+from pcrobust.suites.choices import AttackChoice, Fallbacks
 from pcrobust.support.batching import Batcher
 from pcrobust.support.devices import describe_device
 from pcrobust.threat import Threat
 
-SPOT_CHECK_CLOUDS, SPOT_CHECK_QUERIES = 4, 100  # per shard
-SOLE_QUERIES = 5000  # where no gradient attack could run
+SPOT_CHECK_CLOUDS = 4  # per shard
 
 
 class ShardAttack:
-    def __init__(self, choice: AttackChoice, source: Subject, seed: int, device: torch.device) -> None:
+    def __init__(self, choice: AttackChoice, source: Examined, seed: int, device: torch.device) -> None:
         self._choice, self._source, self._seed, self._device = choice, source, seed, device
         self._batcher = Batcher(source.classifier.batch_points(device))
         self._findings: Counter[str] = Counter()
 
-    @keeping_freed_memory()
-    def run(self, clouds: Samples, advance: Callable[[float], None]) -> Entry:
+    def run(self, clouds: Samples, advance: Callable[[float], None]) -> tuple[Samples, dict[str, Any]]:
+        """The attacked clouds, and notes on how they were made."""
         started, choice = time.perf_counter(), self._choice
         outputs = self._generated(choice.plugin, choice.threat, clouds, advance)
-        if self._findings["gradients_none"] and not choice.backup:
+        if self._findings["gradients_none"] and not choice.fallbacks:
             raise EvaluationError("the model has no gradient, and this attack needs one")
-        if choice.backup and (self._findings or choice.plugin.cross_checked):
-            outputs |= self._without_gradients(choice.backup, clouds, outputs)
+        if choice.fallbacks and (self._findings or choice.plugin.cross_checked):
+            outputs |= self._without_gradients(choice.fallbacks, clouds, outputs)
         runtime = {
             "device": describe_device(self._device),
             "threads": torch.get_num_threads(),
@@ -47,13 +44,13 @@ class ShardAttack:
             "torch": str(torch.__version__),
         }
         notes = {"runtime": runtime, "seconds": time.perf_counter() - started, "findings": self._findings}
-        return Entry.of_clouds(outputs, notes)
+        return replace(clouds, points=[outputs[name] for name in clouds.ids]), notes
 
     def _generated(
         self, attack: Attack, threat: Threat, clouds: Samples, advance: Callable[[float], None]
     ) -> dict[str, np.ndarray]:
         def attacked(indices: list[int]) -> Generated:
-            batch, model, random = clouds.select(indices), self._source.classifier, self._source.random
+            batch, model, random = clouds.select(indices), self._source.classifier, self._source.traits.random
             made = generate(attack, threat, model, random, batch, self._seed, self._device, advance)
             # Invalid output is never stored.
             measure_changes(batch, list(made.clouds.values()), threat, attack.keeps_limits)
@@ -66,18 +63,18 @@ class ShardAttack:
         return outputs
 
     def _without_gradients(
-        self, backup: Attack, clouds: Samples, outputs: dict[str, np.ndarray]
+        self, fallbacks: Fallbacks, clouds: Samples, outputs: dict[str, np.ndarray]
     ) -> dict[str, np.ndarray]:
-        """What `backup` breaks of the rest. Unless gradients were missing, a short try has to call for it."""
+        """What a fallback breaks of the rest. If gradients are sound, a short try has to call for it."""
         standing = clouds.select(np.flatnonzero(~self._broken(clouds, outputs)))
         found = {}
         if not self._findings:
             sample = standing.select(range(len(standing))[:SPOT_CHECK_CLOUDS])
-            found = self._successes(backup.model_copy(update={"queries": SPOT_CHECK_QUERIES}), sample)
+            found = self._successes(fallbacks.spot_check, sample)
         if self._findings["gradients_none"]:
-            found = self._successes(backup.model_copy(update={"queries": SOLE_QUERIES}), standing)
+            found = self._successes(fallbacks.sole, standing)
         elif found or self._findings:
-            found |= self._successes(backup, standing)
+            found |= self._successes(fallbacks.follow_up, standing)
         if found:
             self._findings["gradient_free_wins"] = len(found)
         return found
@@ -92,10 +89,7 @@ class ShardAttack:
         return {name: outputs[name] for name in np.array(clouds.ids, object)[self._broken(clouds, outputs)]}
 
     def _broken(self, clouds: Samples, outputs: dict[str, np.ndarray]) -> np.ndarray:
-        changed, source = replace(clouds, points=[outputs[name] for name in clouds.ids]), self._source
+        changed = replace(clouds, points=[outputs[name] for name in clouds.ids])
         within = measure_changes(clouds, changed.points, self._choice.threat, False)["within_threat"]
         # Not the referee's draws: choosing by those would favour the clouds on which they happen to err.
-        classes = predict(
-            source.classifier, changed.points, clouds.ids, self._device, ~self._seed, source.votes
-        )
-        return within & (classes != clouds.labels)
+        return within & (self._source.answers(changed, self._device, ~self._seed).prediction != clouds.labels)

@@ -11,9 +11,11 @@ import torch
 from pcrobust.clouds import Clouds
 from pcrobust.data.samples import Samples
 from pcrobust.errors import EvaluationError
-from pcrobust.generating.gradient_check import margins_and_gradient, repair, usable
+from pcrobust.generating.gradient_check import margins_and_gradient, repaired, usable
+from pcrobust.generating.turning_normals import TurningNormals
 from pcrobust.generating.unit_frame import InUnitFrame
 from pcrobust.geometry.frame import from_unit_ball
+from pcrobust.geometry.normals import normal_channels
 from pcrobust.models.classifier import Classifier
 from pcrobust.plugins.contracts import Attack
 from pcrobust.support.hashing import derive_seed
@@ -24,7 +26,7 @@ from pcrobust.threat import Threat
 @dataclass(frozen=True)
 class Generated:
     clouds: dict[str, np.ndarray]  # by id, in the batch's order and frames
-    findings: Counter[str]  # clouds, by the names in `judging.notes`
+    findings: Counter[str]  # clouds, by the names in `results.notes`
 
 
 def generate(
@@ -40,16 +42,24 @@ def generate(
     """`advance` hears of the clouds done. Clouds that lack a gradient that it needs come back unchanged."""
     attack_seed = derive_seed("attack", seed, list(batch.ids))
     with seeded(attack_seed, device), torch.inference_mode(False), torch.enable_grad():
-        model = InUnitFrame(source.stand_in(), random, batch, device)
-        labels = torch.tensor(batch.labels, device=device)
-        blind = (
-            ~usable(margins_and_gradient(model, labels)[1]) if attack.needs_gradients else np.array([False])
+        turns_normals = threat.mode == "rotate" and any(map(normal_channels, batch.points))
+        inner = TurningNormals(source.stand_in(), batch) if turns_normals else source.stand_in()
+        framed = InUnitFrame(inner, random, batch, device)
+        labels, blind = torch.tensor(batch.labels, device=device), np.zeros(len(batch), bool)
+        if attack.needs_gradients:
+            blind = ~usable(margins_and_gradient(framed, labels)[1])
+        model = (
+            repaired(framed, labels, Clouds.from_arrays(batch.points, batch.ids, device))
+            if blind.any()
+            else framed
         )
-        if not blind.any() or repair(model, labels, Clouds.from_arrays(batch.points, batch.ids, device)):
+        if model is not None:
             with _reporting(model, attack.model_calls or 1, len(batch), advance):
                 output = attack.run(model, model.clean, labels, threat, CloudRandom(seed, batch.ids, device))
-            findings = Counter(gradients_straight_through=int(blind.sum()))
-            return Generated(_in_user_frame(output, batch), +findings)
+            clouds = _in_user_frame(output, batch)
+            if isinstance(inner, TurningNormals):
+                clouds = {name: inner.with_normals(name, cloud) for name, cloud in clouds.items()}
+            return Generated(clouds, +Counter(gradients_straight_through=int(blind.sum())))
 
     advance(int(blind.sum()))
     outputs, rest = dict(zip(batch.ids, batch.points, strict=True)), batch.select(np.flatnonzero(~blind))

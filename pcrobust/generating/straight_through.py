@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from pcrobust.clouds import Clouds
 from pcrobust.models.classifier import Classifier
 from pcrobust.models.wrap import first_scores
+from pcrobust.models.wrapper import Wrapper
 from pcrobust.ops.kernels import take_rows
 from pcrobust.ops.neighbours import nearest_rows
 
@@ -25,16 +26,17 @@ class Call:
     inner: nn.Module
 
 
-class StraightThrough(Classifier):
+class StraightThrough(Wrapper):
     """`model`, with the gradient of what `call.inner` gets passed unchanged to what `call.outer` got.
 
     With `inner_scores`, the inner module's scores also replace the outer one's.
     """
 
+    passes = "all"
+
     def __init__(self, model: Classifier, call: Call, inner_scores: bool) -> None:
-        super().__init__()
-        self.model, self._call, self._inner_scores = model, call, inner_scores
-        self.class_names, self.inlier_group = model.class_names, model.inlier_group
+        super().__init__(model)
+        self._call, self._inner_scores = call, inner_scores
 
     def logits(self, clouds: Clouds) -> Tensor:
         seen: dict[str, Any] = {}
@@ -52,13 +54,6 @@ class StraightThrough(Classifier):
                 hooks.enter_context(inner.register_forward_hook(lambda _, __, out: seen.update(scores=out)))
                 hooks.enter_context(outer.register_forward_hook(lambda *_: seen["scores"]))
             return self.model(clouds)
-
-    @property
-    def capabilities(self) -> frozenset[str]:
-        return self.model.capabilities & {"critical_points"}
-
-    def critical_points(self, clouds: Clouds) -> Tensor:
-        return self.model.critical_points(clouds)
 
 
 @torch.no_grad()

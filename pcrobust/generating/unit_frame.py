@@ -1,6 +1,7 @@
 """The model as an attack sees it."""
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 import torch
@@ -12,22 +13,24 @@ from pcrobust.errors import EvaluationError
 from pcrobust.geometry.frame import centre_and_radius, to_unit_ball
 from pcrobust.models.classifier import Classifier
 from pcrobust.models.wrap import as_logits
+from pcrobust.models.wrapper import Wrapper
 from pcrobust.ops.kernels import sort_keys, take_rows
 
 # An attack that saw single draws of a random model would follow its noise.
 DRAWS = 4
 
 
-class InUnitFrame(Classifier):
+class InUnitFrame(Wrapper):
     """`model`, taking variants of `clean`: the batch in its unit frames. A random one gives a mean of draws.
 
     `on_call` hears of each call's size, as a share of the batch's points.
     """
 
+    passes = "all"
+
     def __init__(self, model: Classifier, random: bool, batch: Samples, device: torch.device) -> None:
-        super().__init__()
-        self.model, self.class_names, self.random = model, model.class_names, random
-        self.inlier_group = model.inlier_group
+        super().__init__(model)
+        self.random = random
         self.on_call: Callable[[float], None] = lambda share: None
         self.clean = Clouds.from_arrays([to_unit_ball(cloud) for cloud in batch.points], batch.ids, device)
         self._position = {name: index for index, name in enumerate(batch.ids)}
@@ -48,12 +51,8 @@ class InUnitFrame(Classifier):
             return torch.stack([as_logits(self.model(clouds)) for _ in range(DRAWS)]).mean(0)
         return as_logits(self.model(clouds))
 
-    @property
-    def capabilities(self) -> frozenset[str]:
-        return self.model.capabilities & {"critical_points"}
-
-    def critical_points(self, clouds: Clouds) -> Tensor:
-        return self.model.critical_points(self._in_user_frame(clouds))
+    def ask(self, capability: str, clouds: Clouds, *arguments: Any, **options: Any) -> Any:
+        return super().ask(capability, self._in_user_frame(clouds), *arguments, **options)
 
     def _in_user_frame(self, clouds: Clouds) -> Clouds:
         """Bit for bit what the referee would see: a model that rounds or hashes can tell the difference."""

@@ -8,6 +8,8 @@ from scipy.spatial.transform import Rotation
 from torch import Tensor
 from torch.nn import functional
 
+from pcrobust.geometry.normals import normal_channels, with_normals_mapped
+
 _ANGLES = 4096  # that a random rotation may have
 
 
@@ -24,8 +26,9 @@ def exponential(vectors: Tensor) -> Tensor:
 
 
 def turned(points: Tensor, rotations: Tensor) -> Tensor:
-    """`points` (B, N, 3 + C) turned about the origin by `rotations` (B, 3, 3). Extra channels stay."""
-    return torch.cat([(points[..., :3].double() @ rotations.mT).to(points.dtype), points[..., 3:]], -1)
+    """`points` (B, N, 3 + C) turned about the origin by `rotations` (B, 3, 3). Normals turn too."""
+    xyz = (points[..., :3].double() @ rotations.mT).to(points.dtype)
+    return with_normals_mapped(torch.cat([xyz, points[..., 3:]], -1), rotations)
 
 
 def rotated(points: Tensor, vectors: Tensor) -> Tensor:
@@ -64,3 +67,12 @@ def nearest_rotation(before: np.ndarray, after: np.ndarray) -> Rotation:
     # Points on a line leave the turn about it open; a faint pull toward the identity settles that.
     left, _, right = np.linalg.svd(covariance + 1e-7 * np.linalg.norm(covariance) * np.eye(3))
     return Rotation.from_matrix(left * (1, 1, np.linalg.det(left @ right)) @ right)
+
+
+def with_normals_turned(clean: np.ndarray, turned_xyz: np.ndarray) -> np.ndarray:
+    """`clean` (n, 3 + C) at the coordinates that a rotation gave it, with its normals turned to match."""
+    result = np.hstack([turned_xyz, clean[:, 3:].astype(turned_xyz.dtype)])
+    if channels := normal_channels(clean):
+        before, after = (xyz - xyz.mean(0, np.float64) for xyz in (clean[:, :3], turned_xyz))
+        result[:, channels] = clean[:, channels] @ nearest_rotation(before, after).as_matrix().T
+    return result

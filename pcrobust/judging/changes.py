@@ -8,7 +8,8 @@ from scipy.spatial import KDTree
 
 from pcrobust.errors import EvaluationError
 from pcrobust.geometry.frame import centre_and_radius
-from pcrobust.geometry.matching import keeps_order, match_rows
+from pcrobust.geometry.matching import keeps_order
+from pcrobust.geometry.pair import CloudPair
 from pcrobust.geometry.rotations import nearest_rotation
 from pcrobust.threat import POINT_MODES, Threat
 
@@ -19,16 +20,13 @@ _ANGLE_TOLERANCE = 0.01  # degrees: the turn of a thin cloud about its own lengt
 
 @dataclass(frozen=True)
 class Change:
-    """Distances are fractions of the clean cloud's radius."""
-
-    added: int
-    removed: int
-    points: int
-    chamfer_sq: float
-    hausdorff_sq: float
-    displacement: float  # the longest move; for an added point, its distance from the clean cloud
+    pair: CloudPair
     angle: float  # in degrees; 0 outside rotate mode
     within_threat: bool
+
+    @property
+    def points(self) -> int:
+        return max(self.pair.added, self.pair.removed)
 
 
 def measure_change(clean: np.ndarray, changed: np.ndarray, threat: Threat, keeps_limits: bool) -> Change:
@@ -37,25 +35,16 @@ def measure_change(clean: np.ndarray, changed: np.ndarray, threat: Threat, keeps
         raise EvaluationError("it has NaN or infinite values")
     if not len(changed):
         raise EvaluationError("it has no points")
-    matches = match_rows(clean, changed)
-    arrived = changed[matches < 0, :3]
-    left = np.delete(clean[:, :3], matches[matches >= 0], axis=0)
+    pair = CloudPair(clean, changed, rows_correspond=threat.mode in ("move", "rotate"))
     if threat.mode in POINT_MODES:
-        _check_mode(threat, len(arrived), len(left))
+        _check_mode(threat, pair.added, pair.removed)
         if not keeps_order(clean, changed):
             raise EvaluationError("the points that it kept are out of order")
 
-    _, radius = centre_and_radius(clean)
-    rounding = _RADIUS_TOLERANCE + np.finfo(clean.dtype).eps * np.abs(clean[:, :3]).max() / radius
+    rounding = _RADIUS_TOLERANCE + np.finfo(clean.dtype).eps * np.abs(clean[:, :3]).max() / pair.radius
     angle = _rotation_angle(clean, changed, rounding) if threat.mode == "rotate" else 0.0
-    outward, inward = _distances(arrived, clean) / radius, _distances(left, changed) / radius
-    hausdorff = max(outward.max(initial=0), inward.max(initial=0))
-    displacement = outward.max(initial=0)
-    if threat.mode in ("move", "rotate"):
-        displacement = np.linalg.norm(changed[:, :3].astype(np.float64) - clean[:, :3], axis=1).max() / radius
-
-    points = max(len(arrived), len(left))
-    reach = hausdorff if threat.bound == "hausdorff" else displacement
+    points = max(pair.added, pair.removed)
+    reach = pair.hausdorff if threat.bound == "hausdorff" else pair.displacement
     within = points <= (threat.points or math.inf) and reach <= (threat.radius or math.inf) + rounding
     if angle > (threat.angle or 180) + _ANGLE_TOLERANCE + math.degrees(rounding):
         within = False
@@ -65,16 +54,7 @@ def measure_change(clean: np.ndarray, changed: np.ndarray, threat: Threat, keeps
         raise EvaluationError(
             f"it changes {points} points, with {threat.bound} {reach:.6g}, beyond the threat ({threat.label})"
         )
-    return Change(
-        added=len(arrived),
-        removed=len(left),
-        points=points,
-        chamfer_sq=float(max(np.square(outward).sum() / len(changed), np.square(inward).sum() / len(clean))),
-        hausdorff_sq=float(hausdorff**2),
-        displacement=float(displacement),
-        angle=angle,
-        within_threat=bool(within),
-    )
+    return Change(pair, angle, bool(within))
 
 
 def _rotation_angle(clean: np.ndarray, changed: np.ndarray, rounding: float) -> float:

@@ -24,9 +24,11 @@ def paired_interval(gained: int, lost: int, total: int) -> tuple[float, float]:
 
 
 def mean_interval(values: np.ndarray) -> tuple[float, float]:
-    """Student's, for two or more values that are not negative. A few very large ones make it too narrow."""
+    """Student's, for two or more values. A few very large ones make it too narrow."""
     half = stdtrit(len(values) - 1, 1 - _TAIL) * values.std(ddof=1) / math.sqrt(len(values))
-    return max(0.0, float(values.mean() - half)), float(values.mean() + half)
+    return max(0.0 if values.min() >= 0 else -math.inf, float(values.mean() - half)), float(
+        values.mean() + half
+    )
 
 
 def median_interval(values: np.ndarray) -> tuple[float, float]:

@@ -1,6 +1,8 @@
-"""A model's verdict on clouds."""
+"""A model's answers on clouds."""
 
-from collections.abc import Sequence
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -8,7 +10,7 @@ from torch import Tensor
 
 from pcrobust.clouds import Clouds
 from pcrobust.data.samples import Samples
-from pcrobust.errors import EvaluationError
+from pcrobust.models.checks import Traits, checked_logits, varies
 from pcrobust.models.classifier import Classifier
 from pcrobust.support.batching import per_cloud
 from pcrobust.support.hashing import derive_seed
@@ -16,61 +18,58 @@ from pcrobust.support.randomness import seeded
 from pcrobust.threat import Mode
 
 VOTES = 15
-# Enough calls to notice, 999 times in 1,000, a model that varies on one call in ten.
-_RANDOMNESS_PROBES = 66
+
+
+class Answers(NamedTuple):
+    prediction: np.ndarray  # one class per cloud
+    logits: np.ndarray  # of the first draw
+
+
+@dataclass(frozen=True)
+class Examined:
+    """A model, defended or not, with what the checks found. `key` names its code and weights."""
+
+    classifier: Classifier
+    key: str
+    traits: Traits
+
+    def answers(self, clouds: Samples, device: torch.device, seed: int) -> Answers:
+        return predict(self.classifier, clouds, device, seed, VOTES if self.traits.random else 1)
 
 
 @torch.no_grad()
-def predict(
-    model: Classifier,
-    points: Sequence[np.ndarray],
-    ids: Sequence[str],
-    device: torch.device,
-    seed: int,
-    votes: int = 1,
-) -> np.ndarray:
-    """One class per cloud: the majority of `votes` draws that no attack sees."""
+def predict(model: Classifier, samples: Samples, device: torch.device, seed: int, votes: int = 1) -> Answers:
+    """Each class is the majority of `votes` draws that no attack sees."""
 
-    def majority(batch: list[int]) -> Tensor:
-        clouds = Clouds.from_arrays([points[i] for i in batch], [ids[i] for i in batch], device)
+    def answered(clouds: Clouds) -> Tensor:
         with seeded(derive_seed("verdict", seed, clouds.ids), device):
-            draws = torch.stack([checked_logits(model, clouds).argmax(1) for _ in range(votes)])
-        return draws.cpu().mode(0).values
+            draws = torch.stack([checked_logits(model, clouds) for _ in range(votes)]).cpu().double()
+        return torch.cat([draws.argmax(2).mode(0).values[:, None], draws[0]], 1)
 
-    return per_cloud(majority, points, model.batch_points(device)).numpy()
+    table = _in_batches(answered, model, samples, device)
+    return Answers(table[:, 0].astype(np.int64), table[:, 1:].astype(np.float32))
 
 
 @torch.no_grad()
-def certify(model: Classifier, samples: Samples, mode: Mode, device: torch.device) -> np.ndarray:
-    """Per cloud, how many points are proven unable to change its class."""
+def certify(model: Classifier, samples: Samples, mode: Mode, device: torch.device) -> np.ndarray | None:
+    """Per cloud, how many points are proven unable to change its class. None if a second call differs."""
 
-    def counts(indices: list[int]) -> Tensor:
+    def counts(clouds: Clouds) -> Tensor:
+        return (
+            torch.full((len(clouds),), -1)
+            if varies(model, clouds)
+            else model.certified_points(clouds, mode).cpu().long()
+        )
+
+    certified = _in_batches(counts, model, samples, device)
+    return None if (certified < 0).any() else certified
+
+
+def _in_batches(
+    work: Callable[[Clouds], Tensor], model: Classifier, samples: Samples, device: torch.device
+) -> np.ndarray:
+    def on_batch(indices: list[int]) -> Tensor:
         batch = samples.select(indices)
-        return model.certified_points(Clouds.from_arrays(batch.points, batch.ids, device), mode).long()
+        return work(Clouds.from_arrays(batch.points, batch.ids, device))
 
-    return per_cloud(counts, samples.points, model.batch_points(device)).numpy()
-
-
-def checked_logits(model: Classifier, clouds: Clouds) -> Tensor:
-    logits = model(clouds)
-    if logits.ndim != 2 or len(logits) != len(clouds) or logits.shape[1] < 2:
-        raise EvaluationError(
-            f"the model gave scores of shape {tuple(logits.shape)} for {len(clouds)} clouds, "
-            "not (clouds, classes) with at least 2 classes"
-        )
-    broken = (logits.isnan() | logits.isposinf()).any(1)
-    if broken.any():
-        raise EvaluationError(
-            f"the model gave NaN or infinite scores for cloud {clouds.ids[broken.int().argmax()]}"
-        )
-    return logits
-
-
-@torch.no_grad()
-def is_random(model: Classifier, clouds: Clouds) -> bool:
-    """What the model declares or, if it declares nothing, whether repeated calls differ."""
-    if model.random is not None:
-        return model.random
-    with seeded(0, clouds.xyz.device):
-        first = model(clouds)
-        return any(not torch.allclose(model(clouds), first, atol=1e-5) for _ in range(_RANDOMNESS_PROBES))
+    return per_cloud(on_batch, samples.points, model.batch_points(device)).numpy()

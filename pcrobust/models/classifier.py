@@ -1,13 +1,45 @@
 """The model that attacks, defenses and the referee see."""
 
-from collections.abc import Sequence
+import inspect
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
 
 import torch
 from torch import Tensor, nn
 
 from pcrobust.clouds import Clouds
 from pcrobust.support.devices import batch_scale
+from pcrobust.support.sources import Sources
 from pcrobust.threat import Mode
+
+
+class Capability(str):
+    """The name of an optional method that takes `Clouds` first.
+
+    A `hint` describes the network on the clouds as they come, so it is of use behind a defense too. Any other
+    capability states something about the model's own answers, which a defense would make untrue.
+    """
+
+    hint = False
+
+
+def capability[F: Callable[..., Any]](*, hint: bool = False) -> Callable[[F], F]:
+    """Marks a method of a `Classifier`, which takes `Clouds` first, as one that attacks may ask for.
+
+    With `hint`, it only describes the network, and so it passes through defenses too.
+    """
+
+    def marked(method: F) -> F:
+        name = Capability(method.__name__)
+        name.hint = hint
+        vars(method)["capability"] = name
+        return method
+
+    return marked
+
+
+def is_hint(name: str) -> bool:
+    return name.hint if isinstance(name, Capability) else name == "critical_points"
 
 
 class Classifier(nn.Module):
@@ -15,7 +47,8 @@ class Classifier(nn.Module):
 
     name = "custom"  # what `evaluate` calls the model in its summary
     class_names: Sequence[str] | None = None
-    code_digest = ""  # of any code that it depends on, beyond the files of its modules' classes
+    card: Mapping[str, Any] = {}  # what its weights file says about their training
+    sources = Sources()  # any code that it depends on, beyond that of its modules' classes
     # Whether two calls on one input may differ. None leaves it to the referee to find out.
     random: bool | None = None
     # Points per call on a CPU. Plain modules slow down once their activations leave the cache.
@@ -43,16 +76,17 @@ class Classifier(nn.Module):
 
     @property
     def capabilities(self) -> frozenset[str]:
-        """The optional methods that this model has."""
-        return frozenset()
+        """The names of its methods that are marked `@capability`."""
+        members = (member for base in type(self).__mro__ for member in vars(base).values())
+        return frozenset(m.capability for m in members if inspect.isfunction(m) and hasattr(m, "capability"))
 
-    def critical_points(self, clouds: Clouds) -> Tensor:
-        """Optional. (B, N): how many channels of the final max-pool each point wins."""
-        raise NotImplementedError
+    if TYPE_CHECKING:  # the capabilities that pcrobust itself asks for
 
-    def certified_points(self, clouds: Clouds, mode: Mode) -> Tensor:
-        """Optional. (B,): how many points may change, by any distance, with the class proven to stay."""
-        raise NotImplementedError
+        def critical_points(self, clouds: Clouds) -> Tensor:
+            """(B, N): how many channels of the final max-pool each point wins."""
+
+        def certified_points(self, clouds: Clouds, mode: Mode) -> Tensor:
+            """(B,): how many points may change, by any distance, with the class proven to stay."""
 
     def scores(self, clouds: Clouds) -> Tensor:
         """The output before any probabilities were turned into logits."""

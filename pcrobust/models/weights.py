@@ -22,6 +22,8 @@ _CONTAINER_KEYS = ("model_state_dict", "model_state", "state_dict", "model")
 
 @dataclass(frozen=True)
 class Weights:
+    """A weights file's tensors, and its card: what it says about their training."""
+
     tensors: dict[str, Tensor]
     card: dict[str, Any]  # model, class names, recipe, data hash and accuracy; empty for foreign files
 
@@ -35,6 +37,7 @@ class Weights:
 
 
 def read_weights(path: Path) -> Weights:
+    """A safetensors file or a PyTorch checkpoint. No pickled code runs."""
     if not path.is_file():
         raise InputError(f"the weights file {path} does not exist")
     if path.suffix.lower() == ".safetensors":
@@ -55,6 +58,7 @@ def read_weights(path: Path) -> Weights:
 
 
 def write_weights(path: Path, weights: Weights) -> None:
+    """Write a safetensors file, with the card in its metadata."""
     metadata = {_CARD_KEY: json.dumps({"format": WEIGHTS_FORMAT, **weights.card})}
     write_bytes(path, safetensors.torch.save(weights.tensors, metadata))
 

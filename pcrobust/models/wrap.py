@@ -1,8 +1,6 @@
 """Turns any torch module into a classifier."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from itertools import chain
+from collections.abc import Mapping, Sequence
 from typing import Any, Literal, get_args
 
 import torch
@@ -11,6 +9,7 @@ from torch import Tensor, nn
 from pcrobust.clouds import Clouds
 from pcrobust.errors import InputError
 from pcrobust.models.classifier import Classifier
+from pcrobust.support.devices import is_device_fault
 
 Layout = Literal["BNC", "BCN"]
 SingleScore = Literal["logit", "probability"]
@@ -71,9 +70,9 @@ class Wrapped(Classifier):
         batch = (points.mT if self.layout == "BCN" else points).to(dtype).contiguous()
         try:
             scores = first_scores(self.module(batch), self._output)
-        except torch.OutOfMemoryError:
-            raise
         except (RuntimeError, AssertionError) as error:
+            if is_device_fault(error):
+                raise
             other = "BNC" if self.layout == "BCN" else "BCN"
             raise InputError(
                 f"the model failed on input of shape {tuple(batch.shape)} (layout {self.layout}): {error}. "
@@ -130,30 +129,3 @@ def as_logits(scores: Tensor) -> Tensor:
     """Take the logarithm of probabilities: their gradients vanish, which would pass for robustness."""
     wide = scores.to(torch.promote_types(scores.dtype, torch.float32))
     return torch.where(are_probabilities(scores)[:, None], wide.clamp(min=1e-37).log(), wide)
-
-
-@contextmanager
-def borrowed(model: nn.Module, device: torch.device) -> Iterator[None]:
-    """Hold `model` on `device`, frozen and in eval mode. Afterwards it is as it came."""
-    modes = [(module, module.training) for module in model.modules()]
-    trainable = [parameter for parameter in model.parameters() if parameter.requires_grad]
-    home = next((tensor.device for tensor in chain(model.parameters(), model.buffers())), device)
-    buffers = [
-        (module, name, buffer.clone())
-        for module in model.modules()
-        for name, buffer in module.named_buffers(recurse=False)
-    ]
-    try:
-        model.eval().to(device)
-        for parameter in trainable:
-            parameter.requires_grad_(False)
-        yield
-    finally:
-        model.to(home)
-        for module, name, before in buffers:  # some modules count calls or keep statistics even in eval mode
-            if not getattr(module, name).equal(before):
-                setattr(module, name, before)
-        for parameter in trainable:
-            parameter.requires_grad_(True)
-        for module, training in modes:
-            module.training = training

@@ -157,3 +157,8 @@ class _ShareAmongCopies(torch.autograd.Function):
         totals = torch.zeros_like(grad).scatter_add(1, group, grad)
         sizes = torch.zeros_like(grad).scatter_add(1, group, torch.ones_like(grad))
         return totals.gather(1, group) / sizes.gather(1, group)
+
+
+def hinge(margins: Tensor) -> Tensor:
+    """`margins.relu()`. On a CPU it spares a backward pass that would give only zeros."""
+    return margins.relu() if margins.device.type != "cpu" or (margins > 0).any() else margins.detach().relu()

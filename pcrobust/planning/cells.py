@@ -1,15 +1,19 @@
 """A cell: one attack on one model, defense and dataset. Each gives one row."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, Literal
 
 from pcrobust.data.samples import Samples
-from pcrobust.planning.subjects import Setting, Subject
-from pcrobust.plugins.contracts import Defense
-from pcrobust.results.store import entry_name
-from pcrobust.suites.choices import AttackChoice, Choice
+from pcrobust.errors import InputError
+from pcrobust.judging.predictions import Examined
+from pcrobust.judging.referee import OWN_COLUMNS
+from pcrobust.planning.targets import Target
+from pcrobust.plugins.contracts import Defense, Metric
+from pcrobust.results.row import Column, Row
+from pcrobust.suites.choices import NO_DEFENSE, AttackChoice, Choice
 from pcrobust.suites.suite import Presentation
+from pcrobust.support.files import printable
 from pcrobust.support.hashing import digest
 from pcrobust.training.job import TrainingJob
 
@@ -31,6 +35,7 @@ class Heading:
     dataset: Part
     model: Part  # the one that judges
     defense: Choice[Defense]
+    metrics: Sequence[Metric]
     source: Part | None = None  # the model attacked, in a transfer
     presentation: Presentation = field(default_factory=Presentation)
 
@@ -41,7 +46,7 @@ class Cell:
     attack: AttackChoice
     seed: int
     adaptive: bool  # the attack runs through the defense, not before it
-    setting: Setting | None
+    target: Target | None
     skipped: str | None = None  # why the cell cannot run
     awaits: TrainingJob | None = None  # what will give its model weights
 
@@ -58,44 +63,84 @@ class Cell:
     def labels(self) -> dict[str, str]:
         """How tables name the cell's parts."""
         labels = dict(zip(("dataset", "model", "attack", "defense"), self.label_parts, strict=True))
-        if self.heading.defense.plugin.name != "none":
+        if self.heading.defense.plugin.name != NO_DEFENSE:
             labels["defense"] += ", adaptive" if self.adaptive else ", oblivious"
         return labels | {"threat": self.attack.threat.label}
 
     @property
-    def source(self) -> Subject:
+    def source(self) -> Examined:
         """The model that the attack sees."""
-        assert self.setting
-        return self.setting.judge if self.adaptive else self.setting.source or self.setting.model
+        assert self.target
+        return self.target.judge if self.adaptive else self.target.source or self.target.model
 
     @property
     def shows_overlap(self) -> bool:
         return self.heading.presentation.show == "critical_overlap"
 
-    def generated_name(self, shard: Samples, source_right: bool = True) -> str:
-        """The entry for the shard's clouds that the source gets right, or for the rest."""
-        attack, threat = self.attack.plugin.identity, self.attack.threat.model_dump()
-        backup = self.attack.backup and self.attack.backup.identity
-        key = digest(shard.digest, source_right, self.source.key, attack, backup, threat, self.seed)
-        return entry_name("generate", key)
+    def attack_key(self, shard: Samples, source_right: bool = True) -> str:
+        """Names the attack on the shard's clouds that the source gets right, or on the rest."""
+        return digest(shard.digest, source_right, self.source.key, self.attack.identity, self.seed)
+
+    def unfinished_row(
+        self, status: Literal["failed", "skipped"] = "skipped", reason: str | None = None
+    ) -> Row:
+        head, attack = self.heading, self.attack.plugin
+        return Row(
+            id=self.id,
+            experiment=head.experiment,
+            dataset=head.dataset.name,
+            model=head.model.name,
+            source_model=(head.source or head.model).name,
+            attack=attack.name,
+            defense=head.defense.plugin.name,
+            labels=self.labels,
+            defense_label=head.defense.label,
+            params=attack.params,
+            attack_version=attack.version,
+            gradient_free=not attack.needs_gradients,
+            dataset_params=head.dataset.params,
+            model_params=head.model.params,
+            source_model_params=(head.source or head.model).params,
+            transfer=head.source is not None,
+            defense_params=head.defense.plugin.params,
+            threat=self.attack.threat,
+            adaptive=self.adaptive,
+            seed=self.seed,
+            title=head.presentation.title,
+            show=head.presentation.show,
+            published=None if self.adaptive else head.presentation.published.get(self.label_parts),
+            metric_columns=[
+                Column(
+                    name=each.name,
+                    header=each.header,
+                    scale=each.scale,
+                    listed=each.name in head.presentation.listed_metrics,
+                )
+                for each in head.metrics
+            ],
+            status=status,
+            reason=reason and printable(reason),
+        )
 
 
 def cells_for(
-    heading: Heading, attack: AttackChoice, setting: Setting, seed: int, adaptive: bool
+    heading: Heading, attack: AttackChoice, target: Target, seed: int, adaptive: bool
 ) -> Iterator[Cell]:
     """The attack before the defense and, if there is one and `adaptive` is set, through it."""
-    # Refuses an unknown target before any work starts.
-    attack.plugin.target_class(setting.model.classifier.class_names, setting.model.classes)
-    for through in (False, True) if adaptive and setting.defended and not setting.source else (False,):
-        cell = Cell(heading, attack, seed, through, setting)
-        yield replace(cell, skipped=_obstacle(cell, setting))
+    if taken := next((metric.name for metric in heading.metrics if metric.name in OWN_COLUMNS), None):
+        raise InputError(f"a metric cannot be named {taken}: the referee has a column of that name")
+    # Refuses an unknown class before any work starts.
+    attack.plugin.target_class(target.model.classifier.class_names, target.model.traits.classes)
+    for through in (False, True) if adaptive and target.defended and not target.source else (False,):
+        cell = Cell(heading, attack, seed, through, target)
+        yield replace(cell, skipped=_obstacle(cell, target))
 
 
-def _obstacle(cell: Cell, setting: Setting) -> str | None:
+def _obstacle(cell: Cell, target: Target) -> str | None:
     attack, source, mode = cell.attack, cell.heading.source or cell.heading.model, cell.attack.threat.mode
-    for part, subject in (cell.heading.model, setting.model), (source, cell.source):
-        if mode in subject.refused_modes:
-            return f"{attack.label} cannot {mode} points: {part.label} {subject.refused_modes[mode]}"
+    for part, model in (cell.heading.model, target.model), (source, cell.source):
+        if mode in model.traits.refused_modes:
+            return f"{attack.label} cannot {mode} points: {part.label} {model.traits.refused_modes[mode]}"
     needs = attack.plugin.needs | ({"critical_points"} if cell.shows_overlap else set())
     lacking = ", ".join(sorted(needs - cell.source.classifier.stand_in().capabilities))
     return f"{attack.label} needs {lacking}, which {source.label} lacks" if lacking else None

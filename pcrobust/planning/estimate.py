@@ -26,8 +26,8 @@ class Estimator:
         if cell.awaits:
             step = self._untrained_step(cell.awaits)
         else:
-            assert cell.setting
-            shard = cell.setting.shards[0]
+            assert cell.target
+            shard = cell.target.shards[0]
             key = (cell.source.key, len(shard.points[0]))
             if key not in self._known:
                 self._known[key] = self._step(cell.source.classifier.stand_in(), shard)
@@ -35,7 +35,7 @@ class Estimator:
         return step * (cell.attack.plugin.model_calls or _CALLS_IF_UNSTATED)
 
     def training_seconds(self, job: TrainingJob) -> float:
-        clouds = job.trainer.scheme.cost * sum(job.points_left) / len(job.test.points[0])
+        clouds = job.cost * sum(job.points_left) / len(job.test.points[0])
         return _TRAINING_STEPS_PER_ATTACK_STEP * clouds * self._untrained_step(job)
 
     def _untrained_step(self, job: TrainingJob) -> float:

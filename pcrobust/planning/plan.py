@@ -2,20 +2,25 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import product
 
+import numpy as np
+
+from pcrobust.data.samples import Samples
 from pcrobust.errors import InputError
+from pcrobust.models.checks import same_logits
 from pcrobust.planning.cells import Cell, Heading, Part, cells_for
-from pcrobust.planning.subjects import Setting, Subjects
+from pcrobust.planning.misleading import refuse_misleading
 from pcrobust.planning.supplies import Supplies, Unavailable, blamed_on
+from pcrobust.planning.targets import Target, Targets
 from pcrobust.plugins.contracts import Dataset, Defense
-from pcrobust.results.requirements import Requirements
 from pcrobust.results.store import Store
-from pcrobust.suites.choices import AttackChoice, Choice, ModelChoice
+from pcrobust.suites.choices import Choice, ModelChoice
 from pcrobust.suites.suite import Experiment, Suite
 from pcrobust.support.hashing import digest
 from pcrobust.training.job import TrainingJob
+from pcrobust.training.provenance import MOST_SHARED, count_trained_on, trained_on
 
 
 @dataclass(frozen=True)
@@ -34,25 +39,39 @@ class Plan:
         for cell in self.cells:
             sizes = _work(cell)
             counts.append(
-                sum(size for name, size in sizes.items() if name not in counted and not store.has(name))
+                sum(
+                    size
+                    for key, size in sizes.items()
+                    if key not in counted and not _is_stored(cell, key, store)
+                )
             )
             counted |= sizes.keys()
         return counts
 
 
 def _work(cell: Cell) -> dict[str, int]:
-    """The clouds to attack, by the name of their entry or, if the model is not trained yet, by a stand-in."""
+    """The clouds to attack, by the key of their entry or, if the model is not trained yet, by a stand-in."""
     if cell.awaits:
-        attack, data = cell.attack, cell.heading.dataset.params
-        name = digest(cell.awaits.card, data, attack.plugin.identity, attack.threat.model_dump())
-        return {name: len(cell.awaits.test.ids[: data["limit"]])}
-    shards = cell.setting.shards if cell.setting and not cell.skipped else ()
-    return {cell.generated_name(shard): len(shard) for shard in shards}
+        data = cell.heading.dataset.params
+        return {
+            digest(cell.awaits.card, data, cell.attack.identity): len(cell.awaits.test.ids[: data["limit"]])
+        }
+    shards = cell.target.shards if cell.target and not cell.skipped else ()
+    return {cell.attack_key(shard): len(shard) for shard in shards}
+
+
+def _is_stored(cell: Cell, key: str, store: Store) -> bool:
+    """As far as can be told without running the model on the shard."""
+    revisions = store.revisions("generate", key, arrays=False)
+    return any(
+        entry and same_logits(entry.notes["reactions"], cell.source.traits.reactions)
+        for _, entry in revisions
+    )
 
 
 class Planner:
-    def __init__(self, suite: Suite, subjects: Subjects, supplies: Supplies, limit: int | None) -> None:
-        self._suite, self._subjects, self._supplies, self._limit = suite, subjects, supplies, limit
+    def __init__(self, suite: Suite, targets: Targets, supplies: Supplies, limit: int | None) -> None:
+        self._suite, self._targets, self._supplies, self._limit = suite, targets, supplies, limit
 
     def plan(self) -> Plan:
         experiments = self._suite.experiments
@@ -76,51 +95,47 @@ class Planner:
                 Part(dataset.plugin.name, dataset.label, dataset.plugin.params | {"limit": limit}),
                 Part(judge.plugin.name, pairing.label, judge.params),
                 defense,
+                experiment.metrics,
                 Part(source.plugin.name, source.label, source.params) if source else None,
                 experiment.presentation,
             )
             try:
-                setting = self._setting(dataset, limit, judge, defense)
+                samples, findings = self._unseen_clouds(dataset, limit, judge)
+                target = replace(self._target(samples, dataset, judge, defense), findings=findings)
                 if source:
-                    attacked = self._setting(dataset, limit, source, defense)
+                    attacked = self._target(samples, dataset, source, defense)
                     with blamed_on(f"transfer from {pairing.label}"):
-                        setting = setting.attacked_through(attacked)
+                        target = target.attacked_through(attacked)
             except Unavailable as lack:
                 for attack in experiment.attacks:
                     yield Cell(heading, attack, seed, False, None, str(lack), lack.training)
                 continue
             with blamed_on(f"experiment {experiment.name}"):
-                refuse_misleading(experiment.require, experiment.attacks, setting, experiment.adaptive)
+                refuse_misleading(experiment.require, experiment.attacks, target, experiment.adaptive)
             for attack in experiment.attacks:
                 with blamed_on(f"attack {attack.label} on model {pairing.label}"):
-                    cells = list(cells_for(heading, attack, setting, seed, experiment.adaptive))
+                    cells = list(cells_for(heading, attack, target, seed, experiment.adaptive))
                 yield from cells
 
-    def _setting(
-        self, dataset: Choice[Dataset], limit: int | None, model: ModelChoice, defense: Choice[Defense]
-    ) -> Setting:
+    def _unseen_clouds(
+        self, dataset: Choice[Dataset], limit: int | None, model: ModelChoice
+    ) -> tuple[Samples, Counter[str]]:
         samples = self._supplies.samples(dataset.plugin)
+        findings = Counter(training_clouds=int(dataset.plugin.split == "train"))
+        if dataset.plugin.split == "test":
+            card = self._supplies.classifier(model, dataset.plugin).card
+            if (seen := count_trained_on(card, dataset.plugin.name, samples)) > MOST_SHARED * len(samples):
+                raise InputError(
+                    f"model {model.label} was trained on {seen} of the {len(samples)} test clouds of "
+                    f"{dataset.label}; give the dataset the holdout or the test files that training had"
+                )
+            findings["left_out"] = seen
+            samples = samples.select(np.flatnonzero(~trained_on(card, samples))) if seen else samples
+        return samples.select(range(len(samples))[:limit]), findings
+
+    def _target(
+        self, samples: Samples, dataset: Choice[Dataset], model: ModelChoice, defense: Choice[Defense]
+    ) -> Target:
         classifier = self._supplies.classifier(model, dataset.plugin)
         with blamed_on(f"model {model.label} with defense {defense.label} on dataset {dataset.label}"):
-            chosen = samples.select(range(len(samples))[:limit])
-            return self._subjects.setting(chosen, classifier, model.plugin.identity, defense.plugin)
-
-
-def refuse_misleading(
-    require: Requirements, attacks: Sequence[AttackChoice], setting: Setting, adaptive: bool
-) -> None:
-    """Refuse requirements that these attacks could meet without the model being robust."""
-    if not require.needs_attacks:
-        return
-    if setting.defended and not adaptive:
-        raise InputError(
-            "an attack that ignores the defense cannot show robustness; "
-            "remove `adaptive: false`, or the requirement"
-        )
-    names, classes = setting.model.classifier.class_names, setting.model.classes
-    untargeted = {a.threat for a in attacks if a.plugin.target_class(names, classes) is None}
-    if any(attack.threat not in untargeted for attack in attacks):
-        raise InputError(
-            "an attack that aims for one class cannot show robustness; "
-            "add one without a target under the same threat, or remove the requirement"
-        )
+            return self._targets.target(samples, classifier, model.plugin.identity, defense.plugin)

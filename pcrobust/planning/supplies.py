@@ -1,6 +1,6 @@
 """The datasets and models of a suite, each loaded once, and the training of weights that do not exist yet."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -39,9 +39,7 @@ class Supplies:
 
     def check(self, model: Model) -> None:
         """Load a model that may need no training."""
-        with blamed_on(f"model {model.name}"):
-            ready = not isinstance(model, Network) or model.has_weights_for(None)
-        if ready:
+        if _has_weights(model, None):
             self._load(model)
 
     def samples(self, dataset: Dataset) -> Samples:
@@ -82,18 +80,14 @@ class Supplies:
                 del self._classifiers[key]
 
     def _for_dataset(self, choice: ModelChoice, dataset: Dataset) -> Classifier | Unavailable:
-        model, class_names = choice.plugin, self.samples(dataset).class_names
-        with blamed_on(f"model {model.name}"):
-            ready = not isinstance(model, Network) or model.has_weights_for(class_names)
-        if ready:
+        model = choice.plugin
+        if _has_weights(model, self.samples(dataset).class_names):
             return self._load(model)
         assert isinstance(model, Network)
         recipe = model.recipe(**self._suite.training)
         try:
             with blamed_on(f"{model.name} has no weights for {dataset.name}, and cannot be trained"):
-                job = TrainingJob(
-                    model, dataset, recipe, choice.scheme, None, 0, self._data_root, self._device
-                )
+                job = TrainingJob(choice, dataset, recipe, None, 0, self._data_root, self._device)
         except DatasetNotInstalled as absence:
             return Unavailable(f"{model.name} has to be trained, on the train split: {absence}")
         if job.finished:
@@ -103,9 +97,14 @@ class Supplies:
     def _load(self, model: Model) -> Classifier:
         key = _key(model)
         if key not in self._loaded:
-            with blamed_on(f"model {model.name}"), seeded(0, self._device):
+            with blamed_on(f"model {model.name}"), seeded(0, self._device), torch.inference_mode(False):
                 self._loaded[key] = wrap(model.load())
         return self._loaded[key]
+
+
+def _has_weights(model: Model, class_names: Sequence[str] | None) -> bool:
+    with blamed_on(f"model {model.name}"):
+        return not isinstance(model, Network) or model.has_weights_for(class_names)
 
 
 def _key(plugin: Model | Dataset) -> str:

@@ -1,10 +1,10 @@
-"""What an attack, a defense, a model, a dataset and a training scheme must provide."""
+"""What each kind of plugin must provide."""
 
 import sys
 from abc import abstractmethod
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple, Self
+from typing import Any, ClassVar, Literal, NamedTuple
 
 import torch
 from pydantic import NonNegativeInt, PositiveInt, field_serializer
@@ -14,17 +14,16 @@ from pcrobust.attacks.goal import Goal
 from pcrobust.clouds import Clouds
 from pcrobust.data.samples import Samples, class_key
 from pcrobust.errors import InputError, unknown
+from pcrobust.geometry.pair import CloudPair
 from pcrobust.models.classifier import Classifier
 from pcrobust.models.weights import load_tensors, read_weights
 from pcrobust.plugins.learner import Learner
 from pcrobust.plugins.recipe import Recipe
-from pcrobust.support.hashing import digest, digest_sources
+from pcrobust.support.hashing import digest
 from pcrobust.support.randomness import CloudRandom
 from pcrobust.support.settings import Settings
+from pcrobust.support.sources import sources_of
 from pcrobust.threat import Mode, Threat
-
-if TYPE_CHECKING:
-    from pcrobust.plugins.registry import Registry
 
 Split = Literal["train", "test"]
 
@@ -33,7 +32,7 @@ class Plugin(Settings):
     """A named method whose parameters are its typed fields."""
 
     name: ClassVar[str]
-    # Raise it when results change through code or files outside the plugin's own source file.
+    # Raise it when results change through anything but code, such as a file that it reads.
     version: ClassVar[int] = 1
 
     @property
@@ -41,12 +40,14 @@ class Plugin(Settings):
         return self.model_dump(mode="json")
 
     @property
-    def identity(self) -> str:
-        """A hash of the name, version, parameters and source file: a change to any reruns the work."""
-        return digest(self.name, self.version, self._identifying_params(), digest_sources([type(self)]))
-
-    def _identifying_params(self) -> dict[str, Any]:
+    def identifying_params(self) -> dict[str, Any]:
+        """Those on which its results depend."""
         return self.params
+
+    @property
+    def identity(self) -> str:
+        """A hash of the name, version, parameters and all code that it imports. A change reruns the work."""
+        return digest(self.name, self.version, self.identifying_params, sources_of([type(self)]).digest)
 
 
 class Attack(Plugin):
@@ -73,6 +74,10 @@ class Attack(Plugin):
     def model_calls(self) -> int | None:
         """About how often `run` calls the model. If given, progress moves during a batch, not just after."""
         return None
+
+    def most_points(self, threat: Threat) -> int | None:
+        """The most points that it ever tries to change. None stands for as many as the cloud has."""
+        return threat.points
 
     def target_class(self, class_names: Sequence[str] | None, classes: int) -> int | None:
         """The class that it aims for, if any."""
@@ -108,12 +113,16 @@ class TargetableAttack(Attack):
 
 
 class Defense(Plugin):
+    """Makes a model harder to attack."""
+
     @abstractmethod
     def defend(self, model: Classifier) -> Classifier:
         """The defended model. `pcrobust.preprocess` builds one from a clouds-to-clouds function."""
 
 
 class Model(Plugin):
+    """Gives a trained classifier."""
+
     @abstractmethod
     def load(self) -> nn.Module:
         """The trained model: a `Classifier`, or any module from (B, N, 3) to class scores."""
@@ -178,15 +187,18 @@ class Network(Model):
             network = self.restore(stored.tensors, len(stored.class_names) if stored.class_names else None)
         except InputError as error:
             raise InputError(f"the weights in {path} do not fit {self.name}: {error}") from None
-        network.class_names = stored.class_names
+        network.class_names, network.card = stored.class_names, stored.card
         return network
 
-    def _identifying_params(self) -> dict[str, Any]:
+    @property
+    def identifying_params(self) -> dict[str, Any]:
         # The tensors are hashed, so moving their file costs no work.
         return self.model_dump(mode="json", exclude={"weights"})
 
 
 class Dataset(Plugin):
+    """Gives labelled clouds."""
+
     split: Split = "test"
     """Which part of the dataset to use."""
     limit: PositiveInt | None = None
@@ -203,7 +215,21 @@ class Dataset(Plugin):
         """Fetch the files into `folder`, if the dataset's terms allow. Called after `load` found none."""
 
 
+class Metric(Plugin):
+    """A number for how far an attacked cloud is from its clean one. The referee takes it for every cloud."""
+
+    header: ClassVar[str | None] = None  # its column's title; default: its name
+    scale: ClassVar[float] = 1  # tables multiply by it
+    always: ClassVar[bool] = False  # whether it is taken even if a suite does not list it
+
+    @abstractmethod
+    def measure(self, pair: CloudPair) -> float:
+        """It is also called on clouds that the attack left as they were."""
+
+
 class Validation(NamedTuple):
+    """What a scheme found after an epoch."""
+
     loss: float
     stop: bool = False
 
@@ -221,10 +247,6 @@ class Scheme(Plugin):
         """About how many plain updates one of its own takes, for the time estimate."""
         return 1
 
-    def resolved(self, registry: Registry, folder: Path | None) -> Self:
-        """This scheme, ready to train. Override it to look up plugins that its parameters name."""
-        return self
-
     @abstractmethod
     def loss(self, learner: Learner, samples: Samples) -> Tensor:
         """What one update minimises. Random draws come from torch's seeded generator."""
@@ -232,3 +254,10 @@ class Scheme(Plugin):
     def after_epoch(self, learner: Learner) -> Validation | None:
         """Validate on `learner.held_out`, if the scheme does."""
         return None
+
+
+class AttackScheme(Scheme):
+    """A scheme that trains against an attack, which `learner.attacked` runs."""
+
+    attack: str | dict[str, Any]
+    """Any attack, written as in a suite, with its threat."""

@@ -5,10 +5,11 @@ from typing import TYPE_CHECKING
 
 import pluggy
 
-if TYPE_CHECKING:
-    from pcrobust.plugins.contracts import Attack, Dataset, Defense, Model, Scheme
+from pcrobust.support.sources import PROJECT
 
-PROJECT = "pcrobust"
+if TYPE_CHECKING:
+    from pcrobust.plugins.contracts import Attack, Dataset, Defense, Metric, Model, Scheme
+
 hookspec = pluggy.HookspecMarker(PROJECT)
 hookimpl = pluggy.HookimplMarker(PROJECT)
 
@@ -36,3 +37,13 @@ def pcrobust_datasets() -> Iterable[type[Dataset]] | None:
 @hookspec
 def pcrobust_schemes() -> Iterable[type[Scheme]] | None:
     """Return training scheme classes."""
+
+
+@hookspec
+def pcrobust_metrics() -> Iterable[type[Metric]] | None:
+    """Return metric classes."""
+
+
+@hookspec(firstresult=True)
+def pcrobust_fallback(queries: int, target: int | str | None) -> Attack | None:
+    """Return the gradient-free attack that takes over where gradients fail, with this many queries."""

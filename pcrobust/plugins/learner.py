@@ -12,8 +12,8 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from pcrobust.clouds import Clouds
 from pcrobust.data.samples import Samples
+from pcrobust.models.borrowing import borrowed
 from pcrobust.models.classifier import Classifier
-from pcrobust.models.wrap import borrowed
 from pcrobust.plugins.recipe import Recipe
 from pcrobust.support.batching import per_cloud
 
@@ -27,6 +27,8 @@ class Learner:
         self.points = recipe.points  # per cloud, in this update
         self.rate_share = 1.0  # this update's learning rate, as a share of the highest
         self.tally = torch.zeros(3, device=device)  # clouds, their summed loss, and how many were right
+        # For an `AttackScheme`: what its attack makes of some samples, each within the threat.
+        self.attacked: Callable[[Samples], list[np.ndarray]]
         self._scored = _Scored(network)
 
     def batch(self, samples: Samples) -> tuple[Tensor, Tensor]:

@@ -7,6 +7,7 @@ import torch
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 from torch import Tensor
 
+from pcrobust.geometry.normals import with_normals_mapped
 from pcrobust.support.settings import Settings
 
 
@@ -62,16 +63,20 @@ class Recipe(Settings):
         return self.points // (2 if progress >= self.half_from else 4)
 
     def augment(self, points: Tensor) -> Tensor:
-        """A random variant of `points` (B, N, 3 + C). Extra channels keep their values."""
+        """A random variant of `points` (B, N, 3 + C). Normals turn and stretch with it."""
         count = len(points)
         stretch = self.scale ** (2 * torch.rand(count, 1, 3) - 1)
-        x, y, z = (points[..., :3] * stretch).unbind(-1)
         angle = 2 * math.pi * torch.rand(count, 1) * self.rotate
-        xyz = torch.stack([x * angle.cos() + z * angle.sin(), y, z * angle.cos() - x * angle.sin()], -1)
+
+        def mapped(vectors: Tensor) -> Tensor:
+            x, y, z = (vectors * stretch).unbind(-1)
+            return torch.stack([x * angle.cos() + z * angle.sin(), y, z * angle.cos() - x * angle.sin()], -1)
+
+        xyz = mapped(points[..., :3])
         xyz += self.shift * (2 * torch.rand(count, 1, 3) - 1)
         if self.jitter:
             xyz += self.jitter * torch.randn_like(xyz).clamp(-5, 5)
-        points = torch.cat([xyz, points[..., 3:]], -1)
+        points = with_normals_mapped(torch.cat([xyz, points[..., 3:]], -1), mapped(torch.eye(3)).mT)
         if self.point_dropout:
             dropped = torch.rand_like(xyz[..., :1]) < self.point_dropout * torch.rand(count, 1, 1)
             points = points[:, :1].where(dropped, points)

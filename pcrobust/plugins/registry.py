@@ -11,7 +11,8 @@ import pluggy
 
 from pcrobust.errors import InputError, unknown
 from pcrobust.plugins import hooks
-from pcrobust.plugins.contracts import Attack, Dataset, Defense, Model, Plugin, Scheme
+from pcrobust.plugins.contracts import Attack, Dataset, Defense, Metric, Model, Plugin, Scheme
+from pcrobust.support.sources import PROJECT, plugin_packages
 from pcrobust.support.user_code import importable, run_file
 
 KINDS: dict[str, type[Plugin]] = {
@@ -20,6 +21,7 @@ KINDS: dict[str, type[Plugin]] = {
     "models": Model,
     "datasets": Dataset,
     "schemes": Scheme,
+    "metrics": Metric,
 }
 
 
@@ -29,7 +31,9 @@ class Registry:
     def __init__(self, sources: Iterable[object] = ()) -> None:
         self._classes: dict[type[Plugin], dict[str, type[Any]]] = {kind: {} for kind in KINDS.values()}
         self.providers: dict[type[Plugin], str] = {}
-        for entry in entry_points(group=hooks.PROJECT):
+        self._managers: list[pluggy.PluginManager] = []
+        own = plugin_packages(PROJECT)
+        for entry in sorted(entry_points(group=PROJECT), key=lambda entry: entry.module not in own):
             self._register(entry.dist.name if entry.dist else entry.name, entry.load)
         for source in sources:
             self.add(source)
@@ -62,13 +66,21 @@ class Registry:
             raise InputError(unknown(what, name, self._classes[kind]))
         return self._classes[kind][name].parse(params, f"{what} {name}", folder)
 
+    def fallback(self, queries: int, target: int | str | None) -> Attack | None:
+        """The gradient-free attack of the last provider that has one."""
+        offers = (
+            each.hook.pcrobust_fallback(queries=queries, target=target) for each in reversed(self._managers)
+        )
+        return next(filter(None, offers), None)
+
     def _register(self, provider: str, load: Any) -> None:
-        manager = pluggy.PluginManager(hooks.PROJECT)
+        manager = pluggy.PluginManager(PROJECT)
         manager.add_hookspecs(hooks)
         try:
             package = load()
             manager.register(package, provider)
             manager.check_pending()
+            self._managers.append(manager)
             if not manager.get_hookcallers(package):
                 raise TypeError("it has no function marked @pcrobust.hookimpl, such as pcrobust_attacks")
             for plural, kind in KINDS.items():

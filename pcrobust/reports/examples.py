@@ -9,8 +9,8 @@ import numpy as np
 from pcrobust.data.reading.cloud import thinned
 from pcrobust.geometry.frame import centre_and_radius
 from pcrobust.geometry.matching import match_rows
-from pcrobust.results.groups import Row
 from pcrobust.results.results import Results
+from pcrobust.results.row import Row
 
 MOST_DRAWN = 4096  # points of each kind
 
@@ -29,14 +29,14 @@ class Example:
 
 
 def class_name(row: Row, number: int) -> str:
-    return row["class_names"][number] if number < len(row["class_names"] or ()) else f"class {number}"
+    return row.class_names[number] if row.class_names and number < len(row.class_names) else f"class {number}"
 
 
 def examples(results: Results, row: Row, count: int) -> Iterator[Example]:
     """The first successes. A run's clouds are in a seeded random order, so they are a fair sample."""
-    records = results.records(row["id"])
+    records = results.records(row.id)
     places = {records["id"][index]: index for index in np.flatnonzero(records["success"])[:count]}
-    for name, clean, changed in results.pairs(row["id"], places):
+    for name, clean, changed in results.pairs(row.id, places):
         record = {column: values[places[name]] for column, values in records.items()}
         matches, (centre, radius) = match_rows(clean, changed), centre_and_radius(clean)
         parts = changed[matches >= 0], np.delete(clean, matches[matches >= 0], 0), changed[matches < 0]
@@ -44,7 +44,7 @@ def examples(results: Results, row: Row, count: int) -> Iterator[Example]:
             name,
             class_name(row, record["label"]),
             class_name(row, record["prediction"]),
-            _change(row["threat"]["mode"], record),
+            _change(row.threat.mode, record),
             *(
                 (thinned(part, MOST_DRAWN, np.random.default_rng(0))[:, :3] - centre) / radius
                 for part in parts

@@ -10,8 +10,8 @@ from typing import Any
 from tabulate import tabulate
 
 from pcrobust.reports.tables import LEGEND, Table, tables
-from pcrobust.results.figures import NO_FIGURES
 from pcrobust.results.results import INCOMPLETE_NAME, Results
+from pcrobust.results.row import COUNTS
 
 _LATEX_WORDS = {
     "\\": "backslash",
@@ -25,20 +25,15 @@ _LATEX_WORDS = {
 
 def as_text(results: Results, all_attacked: bool = False) -> str:
     parts = [*map(_text_table, tables(results, all_attacked)), textwrap.fill(LEGEND, 100)]
-    parts += ["\n".join(lines) for lines in (problems(results), verdicts(results)) if lines]
-    page = results.path.with_name(report_name(results, "report.html"))
+    parts += ["\n".join(lines) for lines in (verdicts(results), problems(results)) if lines]
+    page = results.path.with_name("report.html")
     kept = " The earlier results.json is unchanged." if results.path.name == INCOMPLETE_NAME else ""
     return "\n" + "\n\n".join([*parts, f"Results are in {results.path}, and the report in {page}.{kept}"])
 
 
-def report_name(results: Results, name: str) -> str:
-    """An incomplete run leaves the reports of the earlier one in place."""
-    return name.replace(".", ".incomplete.") if results.path.name == INCOMPLETE_NAME else name
-
-
 def as_markdown(results: Results, all_attacked: bool = False) -> str:
     parts = [markdown_table(table) for table in tables(results, all_attacked)]
-    notes = "\n".join(f"- {markdown_text(line)}" for line in problems(results) + verdicts(results))
+    notes = "\n".join(f"- {markdown_text(line)}" for line in verdicts(results) + problems(results))
     return "\n\n".join(filter(None, [*parts, LEGEND, notes]))
 
 
@@ -71,15 +66,20 @@ def as_latex(results: Results, all_attacked: bool = False) -> str:
 def as_csv(results: Results, all_attacked: bool = False) -> str:
     """One line per row, with every figure unrounded, so `all_attacked` changes nothing."""
     lines = []
-    for row in results.rows:
-        line = {"id": row["id"], "experiment": row["experiment"], **row["labels"], "status": row["status"]}
-        for name in NO_FIGURES:
-            if name.endswith("_interval"):
-                ends = (f"{name.removesuffix('_interval')}_{end}" for end in ("low", "high"))
-                line |= zip(ends, row[name] or (None, None), strict=True)
-            else:
-                line[name] = row[name]
-        line |= {f"published_{name}": value for name, value in (row["published"] or {}).items()}
+    for row in results.typed_rows:
+        line: dict[str, Any] = {
+            "id": row.id,
+            "experiment": row.experiment,
+            **row.labels,
+            "status": row.status,
+        }
+        line |= {name: getattr(row, name) for name in COUNTS}
+        for name in row.figure_names:
+            value, interval = row.figures.get(name, (None, None))
+            line |= zip(
+                (name, f"{name}_low", f"{name}_high"), (value, *(interval or (None, None))), strict=True
+            )
+        line |= {f"published_{name}": value for name, value in (row.published or {}).items()}
         lines.append({name: _not_a_formula(value) for name, value in line.items()})
     text = io.StringIO()
     writer = csv.DictWriter(text, list(dict.fromkeys(n for line in lines for n in line)), lineterminator="\n")
@@ -128,22 +128,25 @@ def _not_a_formula(value: Any) -> Any:
 
 
 def problems(results: Results) -> list[str]:
-    failed = [f"Failed: {row['id']}: {row['reason']}" for row in results.rows if row["status"] == "failed"]
-    skipped = (f"Not run: {row['reason']}" for row in results.rows if row["status"] == "skipped")
+    failed = [f"Failed: {row.id}: {row.reason}" for row in results.typed_rows if row.status == "failed"]
+    skipped = (f"Not run: {row.reason}" for row in results.typed_rows if row.status == "skipped")
     noted: dict[str, list[str]] = {}
-    for row in results.rows + results.worst_cases():
-        for note in row["notes"]:
-            noted.setdefault(note, []).append(row["id"])
+    for row in results.typed_rows + results.worst_case_rows:
+        for note in row.notes:
+            noted.setdefault(note, []).append(row.id)
     notes = [
         f"Note on {ids[0]}{f' and {len(ids) - 1} more' * (len(ids) > 1)}: {note}"
         for note, ids in noted.items()
     ]
-    return [*failed, *dict.fromkeys(skipped), *notes]
+    left_out = [f"Not part of the latest run: {', '.join(results.carried)}"] * bool(results.carried)
+    return [*failed, *dict.fromkeys(skipped), *left_out, *notes]
 
 
 def verdicts(results: Results) -> list[str]:
     return [
-        f"{'Met' if check['passed'] else 'NOT MET'}: {check['requirement']} "
-        f"for {check['experiment']}/{check['subject']}: {check['reason']}"
-        for check in results.requirements
+        f"{'Met' if check.passed else 'NOT MET'}: {check.requirement} "
+        f"for {check.experiment}/{check.subject}: {check.reason}"
+        for check in sorted(
+            results.latest.checks, key=lambda check: (check.passed, not check.measured_failure)
+        )
     ]

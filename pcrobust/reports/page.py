@@ -12,13 +12,13 @@ from jinja2 import Environment, FileSystemLoader
 from jinja2.utils import htmlsafe_json_dumps
 from markupsafe import Markup
 
-from pcrobust.judging.referee import stays_right, worst_case
+from pcrobust.judging.referee import right_when_clean, stays_right, worst_case
 from pcrobust.reports.examples import Example, class_name, examples
 from pcrobust.reports.formats import problems, verdicts
 from pcrobust.reports.tables import LEGEND, Table, robust_steps, row_names, tables, with_worst_cases
 from pcrobust.reports.verdict import headline
-from pcrobust.results.groups import Row
 from pcrobust.results.results import Results
+from pcrobust.results.row import Row
 
 # In bytes. With the notices, the page stays under 15 MB.
 SECTIONS_BUDGET, VIEWER_BUDGET, NOTICES_BUDGET = 6_000_000, 6_000_000, 1_000_000
@@ -29,6 +29,7 @@ _REACH = 8  # the coordinate, in radii, that the largest 16-bit number stands fo
 
 
 def as_html(results: Results, all_attacked: bool = False) -> str:
+    results = results.latest
     loader = FileSystemLoader(Path(__file__).with_name("assets"))
     templates = Environment(loader=loader, autoescape=True, trim_blocks=True, lstrip_blocks=True)
     experiments = zip(with_worst_cases(results).values(), tables(results, all_attacked), strict=True)
@@ -38,7 +39,7 @@ def as_html(results: Results, all_attacked: bool = False) -> str:
     notices = [Markup("<li>{}</li>").format(line) for line in verdicts(results) + problems(results)]
     return templates.get_template("page.html").render(
         headline=headline(results),
-        status="failed" if results.exit_status else "passed" if results.requirements else "done",
+        status="failed" if results.exit_status else "passed" if results.checks else "done",
         notices=_within(NOTICES_BUDGET, map(str, notices)),
         sections=_within(SECTIONS_BUDGET, sections),
         examples=Markup(",").join(_within(VIEWER_BUDGET, _viewed(results), "null")),
@@ -60,9 +61,9 @@ def _within(
 
 
 def _section(results: Results, rows: Sequence[Row], table: Table) -> dict[str, Any]:
-    curved = [row for row in rows if row["robust_curve"]]
+    curved = [row for row in rows if row.robust_curve]
     # Worst cases first: they are what a reader should go by.
-    by_class = sorted(zip(row_names(rows), rows, strict=True), key=lambda pair: "rows" not in pair[1])
+    by_class = sorted(zip(row_names(rows), rows, strict=True), key=lambda pair: not pair[1].rows)
     return {
         "table": replace(table, body=table.body[:MOST_LINES]),
         "omitted": max(0, len(table.body) - MOST_LINES),
@@ -70,9 +71,7 @@ def _section(results: Results, rows: Sequence[Row], table: Table) -> dict[str, A
         "more_curves": max(0, len(curved) - MOST_CURVES),
         "classes": [
             (name, _classes(results, row))
-            for name, row in islice(
-                (pair for pair in by_class if pair[1]["status"] == "ok"), MOST_CLASS_TABLES
-            )
+            for name, row in islice((pair for pair in by_class if pair[1].ok), MOST_CLASS_TABLES)
         ],
     }
 
@@ -101,15 +100,15 @@ def _curves(rows: Sequence[Row]) -> dict[str, Any]:
 
 def _classes(results: Results, row: Row) -> list[tuple[str, int, int, int]]:
     """Per class, the weakest first: its name, its clouds, and how many are right when clean and attacked."""
-    records = worst_case([results.records(name) for name in row.get("rows", [row["id"]])])
+    records = worst_case([results.records(name) for name in row.rows or [row.id]])
     labels, robust = records["label"], stays_right(records)
-    clouds, right, still = (np.bincount(labels, hits) for hits in (None, records["attacked"], robust))
+    clouds, right, still = (np.bincount(labels, hits) for hits in (None, right_when_clean(records), robust))
     lines = [(class_name(row, n), int(clouds[n]), int(right[n]), int(still[n])) for n in np.unique(labels)]
     return sorted(lines, key=lambda line: (line[3] / line[1], -line[1]))[:MOST_LINES]
 
 
 def _viewed(results: Results) -> Iterator[str]:
-    rows = [row for row in results.rows if row["successes"] and row["clean_files"]][:MOST_VIEWED_ROWS]
+    rows = [row for row in results.typed_rows if row.successes and row.clean_files][:MOST_VIEWED_ROWS]
     share = VIEWER_BUDGET // max(1, len(rows))
     for row in rows:
         count = int(np.clip(share // _TYPICAL_EXAMPLE, 1, MOST_EXAMPLES))
@@ -124,4 +123,4 @@ def _packed(row: Row, example: Example) -> str:
         ).decode()
 
     fields = {name: encoded(v) if isinstance(v, np.ndarray) else v for name, v in vars(example).items()}
-    return htmlsafe_json_dumps({"row": row["id"], **fields})
+    return htmlsafe_json_dumps({"row": row.id, **fields})

@@ -7,9 +7,10 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from pcrobust.reports.examples import Example
-from pcrobust.reports.tables import Row, robust_steps, row_names
+from pcrobust.reports.tables import robust_steps, row_names
 from pcrobust.results.figures import success_curve
 from pcrobust.results.results import Results
+from pcrobust.results.row import Row
 
 
 def plot(rows: Sequence[Row], results: Results) -> Figure:
@@ -17,13 +18,13 @@ def plot(rows: Sequence[Row], results: Results) -> Figure:
     figure = Figure(figsize=(8, 4.5), layout="constrained")
     axes = figure.subplots()
     names = list(map(_plain, row_names(rows)))
-    if rows[0]["show"] == "success_curve":
+    if rows[0].show == "success_curve":
         _curves(axes, rows, names, results)
-    elif rows[0]["show"] == "critical_overlap":
+    elif rows[0].show == "critical_overlap":
         _overlaps(axes, rows, names)
     else:
         _robust_curves(axes, rows, names)
-    figure.suptitle(_plain(rows[0]["title"] or rows[0]["experiment"]), wrap=True)
+    figure.suptitle(_plain(rows[0].title or rows[0].experiment), wrap=True)
     return figure
 
 
@@ -49,11 +50,11 @@ def picture(examples: Sequence[Example]) -> Figure:
 
 
 def _curves(axes: Axes, rows: Sequence[Row], names: Sequence[str], results: Results) -> None:
-    records = [results.records(row["id"]) for row in rows]
+    records = [results.records(row.id) for row in rows]
     budgets = np.arange(1, max(part["points"].max() for part in records) + 2)
     lines = []
-    for index, (row, part) in enumerate(zip(rows, records, strict=True)):
-        rates = 100 * success_curve(part, budgets) / row["attacked"]
+    for index, part in enumerate(records):
+        rates = 100 * success_curve(part, budgets) / part["attacked"].sum()
         lines += axes.step(budgets, rates, where="post", linestyle=("-", "--", ":")[index // 10 % 3])
     axes.set(xscale="log", xlabel="points changed, at most", ylabel="success %", ylim=(-1, 101))
     axes.legend(lines, names, fontsize="small", loc="center left", bbox_to_anchor=(1, 0.5))
@@ -71,7 +72,8 @@ def _overlaps(axes: Axes, rows: Sequence[Row], names: Sequence[str]) -> None:
     for shift, kind, label in (-0.2, "critical", "critical"), (0.2, "near_critical", "near a critical point"):
         places = np.arange(len(rows)) + shift
         shares, chances = (
-            100 * np.array([row[f"{kind}_{name}"] for row in rows], float) for name in ("share", "chance")
+            100 * np.array([row.figures.get(f"{kind}_{name}", [np.nan])[0] for row in rows], float)
+            for name in ("share", "chance")
         )
         axes.bar(places, shares, 0.38, label=label)
         chance = axes.hlines(chances, places - 0.19, places + 0.19, "black")

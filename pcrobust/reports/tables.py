@@ -8,8 +8,9 @@ import numpy as np
 
 from pcrobust.judging.intervals import wilson_interval
 from pcrobust.results.figures import success_curve
-from pcrobust.results.groups import Row
 from pcrobust.results.results import Results
+from pcrobust.results.row import Column, Row
+from pcrobust.suites.choices import NO_DEFENSE
 
 # One place in a table: a figure, then its interval and the published figure where there are any.
 Lines = list[str]
@@ -34,26 +35,26 @@ class Table:
 
 def by_experiment(results: Results) -> dict[str, list[Row]]:
     experiments: dict[str, list[Row]] = {}
-    for row in results.rows:
-        experiments.setdefault(row["experiment"], []).append(row)
+    for row in results.typed_rows:
+        experiments.setdefault(row.experiment, []).append(row)
     return experiments
 
 
 def varying_parts(rows: Sequence[Row]) -> list[str]:
     """The labels that tell the rows apart, and the attack's in any case."""
-    return [p for p in rows[0]["labels"] if p == "attack" or len({row["labels"][p] for row in rows}) > 1]
+    return [p for p in rows[0].labels if p == "attack" or len({row.labels[p] for row in rows}) > 1]
 
 
 def row_names(rows: Sequence[Row]) -> list[str]:
     parts = varying_parts(rows)
-    return [", ".join(row["labels"][part] for part in parts) for row in rows]
+    return [", ".join(row.labels[part] for part in parts) for row in rows]
 
 
 def robust_steps(rows: Sequence[Row]) -> list[np.ndarray]:
     """Each row's curve as (points, accuracy), up to its threat's limit or the end of the longest."""
-    last = max(row["threat"]["points"] or row["robust_curve"][-1][0] + 1 for row in rows)
-    ends = ([row["threat"]["points"] or last, row["robust_accuracy"]] for row in rows)
-    return [np.array([*row["robust_curve"], end]).T for row, end in zip(rows, ends, strict=True)]
+    curves = [(row.robust_curve or [], row.threat.points) for row in rows]
+    last = max(limit or curve[-1][0] + 1 for curve, limit in curves)
+    return [np.array([*curve, (limit or last, curve[-1][1])]).T for curve, limit in curves]
 
 
 def tables(results: Results, all_attacked: bool = False) -> Iterator[Table]:
@@ -64,16 +65,16 @@ def tables(results: Results, all_attacked: bool = False) -> Iterator[Table]:
 def with_worst_cases(results: Results) -> dict[str, list[Row]]:
     """Each experiment's rows, then its worst cases if they suit its table."""
     experiments = by_experiment(results)
-    for row in results.worst_cases():
-        rows = experiments[row["experiment"]]
-        if rows[0]["show"] in ("attacks", "robust_curve") and not any(other["published"] for other in rows):
+    for row in results.worst_case_rows:
+        rows = experiments[row.experiment]
+        if rows[0].show in ("attacks", "robust_curve") and not any(other.published for other in rows):
             rows.append(row)
     return experiments
 
 
 def _table(rows: list[Row], results: Results, all_attacked: bool) -> Table:
-    show, parts = rows[0]["show"], varying_parts(rows)
-    sources = dict.fromkeys(row["published"]["source"] for row in rows if row["published"])
+    show, parts = rows[0].show, varying_parts(rows)
+    sources = dict.fromkeys(row.published["source"] for row in rows if row.published)
     over = "_all" if all_attacked or sources else ""
     layouts: dict[str, tuple[Callable[[Row], dict[str, Lines]], str]] = {
         "attacks": (
@@ -93,22 +94,26 @@ def _table(rows: list[Row], results: Results, all_attacked: bool) -> Table:
     }
     figures, meaning = layouts[show]
     notes = [
-        "; ".join(f"{part} {label}" for part, label in rows[0]["labels"].items() if part not in parts),
+        "; ".join(f"{part} {label}" for part, label in rows[0].labels.items() if part not in parts),
         meaning,
     ]
     if sources:
         notes.append(f"Published (pub.) in {'; '.join(sources)}, with * if outside our interval")
+    if rows[0].experiment in results.carried:
+        notes.append("From an earlier run, in which the models may have been others")
     if show == "defenses":
         parts = [part for part in parts if part != "defense"]
-    title, caption = rows[0]["title"] or rows[0]["experiment"], ". ".join(filter(None, notes)) + "."
-    return _assembled(title, caption, parts, [(row, figures(row)) for row in rows])
+    title, caption = rows[0].title or rows[0].experiment, ". ".join(filter(None, notes)) + "."
+    return _assembled(
+        title, caption, parts, [(row, figures(row) | _listed_metrics(row, over)) for row in rows]
+    )
 
 
 def _assembled(title: str, caption: str, parts: list[str], rows: list[tuple[Row, dict[str, Lines]]]) -> Table:
     """Rows with the same labels share a line."""
     merged: dict[tuple[str, ...], dict[str, Lines]] = {}
     for row, figures in rows:
-        merged.setdefault(tuple(row["labels"][part] for part in parts), {}).update(figures)
+        merged.setdefault(tuple(row.labels[part] for part in parts), {}).update(figures)
     headers = list(dict.fromkeys(header for _, figures in rows for header in figures))
     body = [
         (list(labels), [line.get(header, ["-"]) for header in headers]) for labels, line in merged.items()
@@ -117,8 +122,8 @@ def _assembled(title: str, caption: str, parts: list[str], rows: list[tuple[Row,
 
 
 def _attacked(row: Row) -> dict[str, Lines]:
-    texts = {"ok": f"{row['attacked']}/{row['clouds']}", "skipped": "not run", "failed": "failed"}
-    return {"attacked": [texts[row["status"]]]}
+    texts = {"ok": f"{row.attacked}/{row.clouds}", "skipped": "not run", "failed": "failed"}
+    return {"attacked": [texts[row.status]]}
 
 
 def _attack_figures(row: Row, over: str) -> dict[str, Lines]:
@@ -135,32 +140,43 @@ def _attack_figures(row: Row, over: str) -> dict[str, Lines]:
         "success %": _figure(row, "success_rate", 100),
         "robust %": _figure(row, "robust_accuracy", 100),
         **_costs(row, over),
-        **{header: _figure(row, name, 100) for header, name in optional.items() if row.get(name) is not None},
+        **{header: _figure(row, name, 100) for header, name in optional.items() if name in row.figures},
     }
 
 
 def _costs(row: Row, over: str) -> dict[str, Lines]:
-    def median(name: str) -> Lines:
-        return [f"{round(row[name], 1):g}" if row[name] is not None else "inf" if row["attacked"] else "-"]
+    def median(value: float | None) -> Lines:
+        return [f"{round(value, 1):g}" if value is not None else "inf" if row.attacked else "-"]
 
-    if row["threat"]["mode"] == "rotate":
-        return {"median angle": median("median_angle"), "mean angle": _figure(row, "mean_angle", 1)}
-    if row["threat"]["mode"] == "corrupt":
+    if row.threat.mode == "rotate":
+        return {"median angle": median(row.median_angle), "mean angle": _figure(row, "mean_angle", 1)}
+    if row.threat.mode == "corrupt":
         return {}
     return {
-        "median points": median("median_points"),
+        "median points": median(row.median_points),
         "mean points": _figure(row, f"mean_points{over}", 1),
-        "Chamfer (1e-4)": _figure(row, f"mean_chamfer_sq{over}", 1e4),
-        "Hausdorff (1e-2)": _figure(row, f"mean_hausdorff_sq{over}", 1e2),
+        **_metrics(row, over, [column for column in row.metric_columns if column.header]),
+    }
+
+
+def _listed_metrics(row: Row, over: str) -> dict[str, Lines]:
+    return _metrics(row, over, [column for column in row.metric_columns if column.listed])
+
+
+def _metrics(row: Row, over: str, columns: Sequence[Column]) -> dict[str, Lines]:
+    under = f" under {row.labels['defense']}" if row.show == "defenses" and row.defense != NO_DEFENSE else ""
+    return {
+        f"{each.header or each.name}{under}": _figure(row, f"mean_{each.name}{over}", each.scale)
+        for each in columns
     }
 
 
 def _defense_figures(row: Row) -> dict[str, Lines]:
-    if row["defense"] == "none":
+    if row.defense == NO_DEFENSE:
         return {**_attacked(row), "success %": _figure(row, "success_rate", 100)}
-    if row["adaptive"]:
-        return {f"{row['labels']['defense']}: success %": _figure(row, "success_rate", 100)}
-    return {row["labels"]["defense"]: _figure(row, "defense_success", 100)}
+    if row.adaptive:
+        return {f"{row.labels['defense']}: success %": _figure(row, "success_rate", 100)}
+    return {row.labels["defense"]: _figure(row, "defense_success", 100)}
 
 
 def _overlap_figures(row: Row) -> dict[str, Lines]:
@@ -174,30 +190,30 @@ def _overlap_figures(row: Row) -> dict[str, Lines]:
 
 
 def _curve_figures(row: Row, results: Results) -> dict[str, Lines]:
-    if not row["attacked"]:
+    if not row.attacked:
         return _attacked(row)
-    broken = success_curve(results.records(row["id"]), np.array(CURVE_BUDGETS))
+    broken = success_curve(results.records(row.id), np.array(CURVE_BUDGETS))
     return _attacked(row) | {
         str(budget): [
-            _number(100 * count / row["attacked"]),
-            _interval(wilson_interval(count, row["attacked"]), 100),
+            _number(100 * count / row.attacked),
+            _interval(wilson_interval(count, row.attacked), 100),
         ]
         for budget, count in zip(CURVE_BUDGETS, broken, strict=True)
     }
 
 
 def _robust_figures(row: Row) -> dict[str, Lines]:
-    figures = _attacked(row)
-    for budget in ROBUST_BUDGETS if row["robust_curve"] else ():
-        if budget <= (row["threat"]["points"] or budget):
-            accuracy = min(value for points, value in row["robust_curve"] if points <= budget)
-            interval = wilson_interval(round(accuracy * row["clouds"]), row["clouds"])
+    figures, clouds = _attacked(row), row.clouds or 0
+    for budget in ROBUST_BUDGETS:
+        if row.robust_curve and budget <= (row.threat.points or budget):
+            accuracy = min(value for points, value in row.robust_curve if points <= budget)
+            interval = wilson_interval(round(accuracy * clouds), clouds)
             figures[str(budget)] = [_number(100 * accuracy), _interval(interval, 100)]
     return figures
 
 
 def _figure(row: Row, name: str, scale: float) -> Lines:
-    value, interval, published = row[name], row[f"{name}_interval"], (row["published"] or {}).get(name)
+    (value, interval), published = row.figures.get(name, (None, None)), (row.published or {}).get(name)
     lines = ["-" if value is None else _number(scale * value)]
     if interval:
         lines.append(_interval(interval, scale))

@@ -11,21 +11,28 @@ MOST_CHARACTERS = 60_000  # GitHub takes 65,536 in a comment
 
 
 def headline(results: Results) -> str:
-    checks = results.requirements
-    if unfinished := sum(row["status"] != "ok" for row in results.rows):
-        return f"Incomplete: {unfinished} of {len(results.rows)} cells did not run"
-    if failed := sum(not check["passed"] for check in checks):
-        return f"Failed: {failed} of {len(checks)} requirements not met"
-    return (
+    """A failure comes first: a cell that did not run must not hide it."""
+    if results.stopped:
+        return f"Stopped: {results.stopped}"
+    rows, checks = results.typed_rows, results.checks
+    failed, unfinished = sum(check.measured_failure for check in checks), sum(not row.ok for row in rows)
+    parts = [f"Failed: {failed} of {len(checks)} requirements not met"] * bool(failed)
+    parts += [f"Incomplete: {unfinished} of {len(rows)} cells did not run"] * bool(unfinished)
+    passed = (
         f"Passed: {len(checks)} of {len(checks)} requirements met"
         if checks
         else "Done: no requirement was set"
     )
+    return ". ".join(parts) or passed
 
 
 def as_summary(results: Results, all_attacked: bool = False) -> str:
-    lines = sorted(verdicts(results), key=lambda line: line.startswith("Met")) + problems(results)
-    parts = [f"# Robustness. {headline(results)}\n", *(f"- {markdown_text(line)}" for line in lines)]
+    results = results.latest
+    lines = verdicts(results) + problems(results)
+    parts = [
+        f"# Robustness. {markdown_text(headline(results))}\n",
+        *(f"- {markdown_text(line)}" for line in lines),
+    ]
     parts += ["\n" + markdown_table(table) for table in tables(results, all_attacked)]
     text = "\n".join([*parts, "", LEGEND])
     if len(text) <= MOST_CHARACTERS:
@@ -35,7 +42,7 @@ def as_summary(results: Results, all_attacked: bool = False) -> str:
 
 def as_junit(results: Results, all_attacked: bool = False) -> str:
     """One test per cell and per requirement. A cell that did not run is an error: a skip would look green."""
-    suite = ElementTree.Element("testsuite", name="pcrobust")
+    results, suite = results.latest, ElementTree.Element("testsuite", name="pcrobust")
 
     def add(experiment: str, name: str, problem: str | None, message: str, seconds: float = 0) -> None:
         names = {"classname": _xml(f"pcrobust.{experiment}"), "name": _xml(name), "time": f"{seconds:.3f}"}
@@ -43,12 +50,14 @@ def as_junit(results: Results, all_attacked: bool = False) -> str:
         detail = {"message": _xml(message)} if problem else {}
         ElementTree.SubElement(case, problem or "system-out", detail).text = _xml(message)
 
-    for row in results.rows:
-        problem, message = None if row["status"] == "ok" else "error", row["reason"] or " ".join(row["notes"])
-        add(row["experiment"], row["id"], problem, message, row.get("attack_seconds", 0))
-    for check in results.requirements:
-        name = f"{check['subject']}: {check['requirement']}"
-        add(check["experiment"], name, None if check["passed"] else "failure", check["reason"])
+    if results.stopped:
+        add("run", "run", "error", results.stopped)
+    for row in results.typed_rows:
+        problem, message = None if row.ok else "error", row.reason or " ".join(row.notes)
+        add(row.experiment, row.id, problem, message, row.attack_seconds or 0)
+    for check in results.checks:
+        name = f"{check.subject}: {check.requirement}"
+        add(check.experiment, name, None if check.passed else "failure", check.reason)
     suite.attrib |= {f"{kind}s": str(len(suite.findall(f"*/{kind}"))) for kind in ("failure", "error")}
     suite.set("tests", str(len(suite)))
     root = ElementTree.Element("testsuites")

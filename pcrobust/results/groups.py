@@ -1,17 +1,15 @@
 """The rows that attack one model under one threat, and their worst case."""
 
 from collections.abc import Iterable, Sequence
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple
 
 import numpy as np
 
 from pcrobust.judging.referee import Records, stays_right, worst_case
-from pcrobust.results.figures import mean_figure, robust_curve, summarise
+from pcrobust.results.figures import with_figures
 from pcrobust.results.notes import notes_on
+from pcrobust.results.row import Row
 from pcrobust.threat import Threat
-
-Row = dict[str, Any]
-_SHARED = ("experiment", "title", "show", "dataset", "model", "defense", "threat", "status", "class_names")
 
 
 class Group(NamedTuple):
@@ -19,52 +17,47 @@ class Group(NamedTuple):
     dataset: str
     model: str
     defense: str
-    threat: str
-
-    @classmethod
-    def of(cls, row: Row) -> Self:
-        labels = row["labels"]
-        # A defense's label ends in ", adaptive" or ", oblivious".
-        defense = labels["defense"] if row["defense"] == "none" else labels["defense"].rpartition(", ")[0]
-        return cls(row["experiment"], labels["dataset"], labels["model"], defense, labels["threat"])
+    threat: Threat
 
     @property
-    def subject(self) -> str:
-        return "/".join(self[1:])
-
-
-def threat_of(row: Row) -> Threat:
-    return Threat(**{name: value for name, value in row["threat"].items() if name != "label"})
+    def name(self) -> str:
+        """Within its experiment."""
+        return "/".join([self.dataset, self.model, self.defense, self.threat.label])
 
 
 def grouped(rows: Iterable[Row]) -> dict[Group, list[Row]]:
     """Without transfers: an attack made for another model says nothing of robustness."""
     groups: dict[Group, list[Row]] = {}
     for row in rows:
-        if not row["transfer"]:
-            groups.setdefault(Group.of(row), []).append(row)
+        if not row.transfer:
+            # Without a radius, the bound makes no difference.
+            threat = row.threat if row.threat.radius else row.threat.model_copy(update={"bound": "hausdorff"})
+            group = Group(
+                row.experiment, row.labels["dataset"], row.labels["model"], row.defense_label, threat
+            )
+            groups.setdefault(group, []).append(row)
     return groups
 
 
 def worst_case_row(group: Group, rows: Sequence[Row], records: Sequence[Records]) -> Row:
-    first, worst = rows[0], worst_case(records)
-    defense = group.defense if any(row["adaptive"] for row in rows) else first["labels"]["defense"]
-    threat = threat_of(first)
-    figures, findings = summarise(worst, threat), {}
-    if threat.mode == "corrupt":
-        errors = np.mean([~stays_right(part) for part in records], 0)  # per cloud
-        figures |= mean_figure("mean_corruption_error", errors)
-    if by_gradients := [
-        part for row, part in zip(rows, records, strict=True) if not row.get("gradient_free")
-    ]:
+    first, worst, findings = rows[0], worst_case(records), {}
+    errors = {"mean_corruption_error": np.mean([~stays_right(part) for part in records], 0)}
+    row = with_figures(first, worst, **(errors if group.threat.mode == "corrupt" else {}))
+    if by_gradients := [part for each, part in zip(rows, records, strict=True) if not each.gradient_free]:
         findings["gradient_free_wins"] = int((worst["success"] & ~worst_case(by_gradients)["success"]).sum())
-    return {
-        "id": f"{group.experiment}/{group.subject}/worst case",
-        **{key: first[key] for key in _SHARED},
-        "labels": first["labels"] | {"attack": "worst case", "defense": defense},
-        "rows": [row["id"] for row in rows],
-        "published": None,
-        **figures,
-        "robust_curve": robust_curve(worst, threat),
-        "notes": notes_on(findings, figures),
-    }
+    defense = group.defense if any(each.adaptive for each in rows) else first.labels["defense"]
+    return row.model_copy(
+        update={
+            "id": f"{group.experiment}/{group.name}/worst case",
+            "attack": "worst case",
+            "params": {},
+            "labels": first.labels | {"attack": "worst case", "defense": defense},
+            "rows": [each.id for each in rows],
+            "published": None,
+            "notes": notes_on(findings, row),
+            "doubts": list(dict.fromkeys(doubt for each in rows for doubt in each.doubts)),
+            "no_gradients": any(each.no_gradients for each in rows),
+            "attack_seconds": sum(each.attack_seconds or 0 for each in rows),
+            **{files: [] for files in ("record_files", "cloud_files", "clean_files")},
+        }
+    )

@@ -1,13 +1,16 @@
 """What the automatic checks found, and what was done about it, in the words of a report."""
 
 from collections.abc import Mapping
-from typing import Any
 
 from pcrobust.judging.predictions import VOTES
+from pcrobust.results.row import Row
 
 _FINDINGS = {
     "random": f"The model is random: each verdict is the majority of {VOTES} draws that no attack saw.",
     "probabilities": "The model returns probabilities, so attacks followed their logarithms.",
+    "depends_on_batch": "The model's answer on a cloud depends on its batch, so it got one cloud at a time.",
+    "training_clouds": "These are training clouds, so the figures say little about unseen ones.",
+    "left_out": "The model was trained on {} of the dataset's test clouds, which are left out.",
     "gradients_straight_through": (
         "Gradients vanished ({} clouds). They were passed straight through the step that hid them, "
         "and a gradient-free search followed."
@@ -18,12 +21,17 @@ _FINDINGS = {
     ),
     "gradient_free_wins": "A gradient-free search broke {} clouds that gradients did not; they are counted.",
 }
+NO_GRADIENTS = (
+    "the model gave no gradients, and a gradient-free search is too weak to show robustness; "
+    "attack a differentiable form of it, or name a gradient-free attack alone to accept that"
+)
 _COLLAPSED = (
     "Clean accuracy is only {:.0%}, so the other figures say little. "
     "Check the up axis (y), the scale, the layout and the order of the classes."
 )
 
 
-def notes_on(findings: Mapping[str, int], figures: Mapping[str, Any]) -> list[str]:
+def notes_on(findings: Mapping[str, int], row: Row) -> list[str]:
     notes = [text.format(findings[name]) for name, text in _FINDINGS.items() if findings.get(name)]
-    return notes + [_COLLAPSED.format(figures["clean_accuracy"])] * (figures["clean_accuracy"] < 0.5)
+    accuracy = row.figures["clean_accuracy"].value
+    return notes + [_COLLAPSED.format(accuracy)] * (accuracy < 0.5)

@@ -2,20 +2,23 @@
 
 import json
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from functools import cached_property
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from pydantic import ValidationError
 
 from pcrobust.errors import InputError, unknown
 from pcrobust.judging.referee import Records, joined, worst_case
-from pcrobust.results.figures import EMPTY_ROW
-from pcrobust.results.groups import Group, Row, grouped, threat_of, worst_case_row
+from pcrobust.results.groups import Group, grouped, worst_case_row
+from pcrobust.results.requirements import Check
+from pcrobust.results.row import Row
 from pcrobust.results.store import Entry, read_entry
-from pcrobust.support.files import read_text, replacing
+from pcrobust.support.files import read_text, write_bytes
 from pcrobust.support.hashing import digest
 
 RESULTS_FORMAT = 1
@@ -25,42 +28,71 @@ INCOMPLETE_NAME = "results.incomplete.json"
 
 @dataclass(frozen=True)
 class Results:
+    """A run's `rows` and `requirements`, as in results.json, and the way to its records and clouds."""
+
     path: Path
     rows: list[dict[str, Any]]
     requirements: list[dict[str, Any]]
+    carried: Sequence[
+        str
+    ] = ()  # the experiments that the latest run left out, whose rows are an earlier run's
+    stopped: str | None = None  # why a run ended without rows
+
+    @cached_property
+    def typed_rows(self) -> list[Row]:
+        return list(map(Row.from_json, self.rows))
+
+    @cached_property
+    def checks(self) -> list[Check]:
+        return [Check(*(check[name] for name in Check._fields)) for check in self.requirements]
+
+    @cached_property
+    def latest(self) -> Results:
+        """Without the carried experiments, which may be of another model."""
+        rows, checks = (
+            [each for each in part if each["experiment"] not in self.carried]
+            for part in (self.rows, self.requirements)
+        )
+        return replace(self, rows=rows, requirements=checks) if len(rows) < len(self.rows) else self
 
     @property
     def exit_status(self) -> int:
-        if any(row["status"] != "ok" for row in self.rows):
+        if self.stopped or not all(row.ok for row in self.latest.typed_rows):
             return 3
-        return 0 if all(check["passed"] for check in self.requirements) else 1
+        return 0 if all(check.passed for check in self.latest.checks) else 1
 
     def records(self, row_id: str) -> Records:
         """The row's per-cloud records: one array per column."""
-        return joined([entry.arrays for entry in self._entries(row_id, "record_files")])
+        return joined(self.shard_records(row_id))
+
+    def shard_records(self, row_id: str) -> list[Records]:
+        if row_id not in self._records:
+            self._records[row_id] = [entry.arrays for entry in self._entries(row_id, "record_files")]
+        return self._records[row_id]
+
+    @cached_property
+    def _records(self) -> dict[str, list[Records]]:
+        return {}
 
     @cached_property
     def groups(self) -> dict[Group, list[Row]]:
-        return grouped(self.rows)
+        return grouped(self.typed_rows)
 
     def worst_records(self, group: Group) -> Records | None:
         """Each cloud at its worst over the group's rows. None unless all of them ran."""
         rows = self.groups[group]
-        complete = all(row["status"] == "ok" for row in rows)
-        return worst_case([self.records(row["id"]) for row in rows]) if complete else None
+        return worst_case([self.records(row.id) for row in rows]) if all(row.ok for row in rows) else None
 
-    def worst_cases(self) -> list[Row]:
+    def worst_cases(self) -> list[dict[str, Any]]:
         """A row for each bounded threat that several attacks share: each cloud counts at its worst."""
-        return self._worst_cases
+        return [row.as_json() for row in self.worst_case_rows]
 
     @cached_property
-    def _worst_cases(self) -> list[Row]:
+    def worst_case_rows(self) -> list[Row]:
         return [
-            worst_case_row(group, rows, [self.records(row["id"]) for row in rows])
+            worst_case_row(group, rows, [self.records(row.id) for row in rows])
             for group, rows in self.groups.items()
-            if len(rows) > 1
-            and not threat_of(rows[0]).unbounded
-            and all(row["status"] == "ok" for row in rows)
+            if len(rows) > 1 and not group.threat.unbounded and all(row.ok for row in rows)
         ]
 
     def adversarial(self, row_id: str) -> dict[str, np.ndarray]:
@@ -91,10 +123,10 @@ class Results:
         }
 
     def _entries(self, row_id: str, files: str) -> Iterator[Entry]:
-        return map(self._read, self.finished(row_id)[files])
+        return map(self._read, getattr(self.finished(row_id), files))
 
     def finished(self, row_id: str) -> Row:
-        rows = {row["id"]: row for row in self.rows if row["status"] == "ok"}
+        rows = {row.id: row for row in self.typed_rows if row.ok}
         if row_id not in rows:
             raise InputError(unknown("finished row", row_id, rows))
         return rows[row_id]
@@ -113,51 +145,58 @@ def load_results(path: Path | str) -> Results:
         stored = json.loads(read_text(file))
         if stored["format"] != RESULTS_FORMAT:
             raise InputError(f"{file} has results format {stored['format']}; upgrade pcrobust to read it")
-        if not all({"id", "experiment", "status", "labels"} <= row.keys() for row in stored["rows"]):
-            raise KeyError("rows")
         # Format 1 may gain fields.
-        rows = [
-            row | {name: value for name, value in EMPTY_ROW.items() if name not in row}
-            for row in stored["rows"]
-        ]
-        return Results(file, rows, stored["requirements"])
-    except json.JSONDecodeError, KeyError, TypeError, AttributeError:
+        rows = [Row.from_json(row).as_json() | row for row in stored["rows"]]
+        checks = [check | {name: check[name] for name in Check._fields} for check in stored["requirements"]]
+        return Results(file, rows, checks, stored.get("carried", ()))
+    except json.JSONDecodeError, KeyError, TypeError, AttributeError, ValidationError:
         raise InputError(f"{file} is damaged, or was not written by pcrobust") from None
 
 
 def earlier_results(folder: Path) -> Results:
+    """Raises InputError for a results file that is not pcrobust's."""
+    if (folder / INCOMPLETE_NAME).exists():
+        load_results(folder / INCOMPLETE_NAME)
     path = folder / RESULTS_NAME
     return load_results(path) if path.exists() else Results(path, [], [])
 
 
-def save_results(new: Results, untouched: Sequence[str]) -> Results:
-    """Write `new`, with the earlier rows of the `untouched` experiments. Returns it with its final path."""
+def save_results(new: Results) -> Results:
+    """Write `new`, with the earlier rows of the experiments that it carries. Returns what was written."""
     folder = new.path.parent
     earlier = earlier_results(folder)
-    rows = [row for row in earlier.rows if row["experiment"] in untouched] + new.rows
-    checks = [check for check in earlier.requirements if check["experiment"] in untouched] + new.requirements
-    lost = {row["id"] for row in earlier.rows if row["status"] == "ok" and row not in rows}
-    failed = any(
-        row["status"] == "failed" or (row["status"] == "skipped" and row["id"] in lost) for row in new.rows
+    rows, checks = (
+        [each for each in part if each["experiment"] in new.carried]
+        for part in (earlier.rows, earlier.requirements)
     )
-    if lost and failed:
-        _write(folder / INCOMPLETE_NAME, new.rows, new.requirements)
-        return Results(folder / INCOMPLETE_NAME, new.rows, new.requirements)
+    carried = list(dict.fromkeys(row["experiment"] for row in rows))
+    whole = Results(new.path, rows + new.rows, checks + new.requirements, carried)
+    lost = {row["id"] for row in earlier.rows if row["status"] == "ok" and row not in whole.rows}
+    if lost and any(row.status == "failed" or (not row.ok and row.id in lost) for row in new.typed_rows):
+        return _write(replace(new, path=folder / INCOMPLETE_NAME, carried=()))
     if lost:
-        _write(
-            folder / f"results.earlier-{digest(earlier.rows)[:8]}.json", earlier.rows, earlier.requirements
-        )
-    _write(new.path, rows, checks)
+        _write(replace(earlier, path=folder / f"results.earlier-{digest(earlier.rows)[:8]}.json"))
+    _write(whole)
     (folder / INCOMPLETE_NAME).unlink(missing_ok=True)
-    return new
+    return whole
 
 
-def _write(path: Path, rows: list[dict[str, Any]], requirements: list[dict[str, Any]]) -> None:
+def _write(results: Results) -> Results:
     content = {
         "format": RESULTS_FORMAT,
         "pcrobust": version("pcrobust"),
-        "rows": rows,
-        "requirements": requirements,
+        "rows": results.rows,
+        "requirements": results.requirements,
+        "carried": results.carried,
     }
-    with replacing(path) as scratch:
-        scratch.write_text(json.dumps(content, indent=1, allow_nan=False) + "\n", encoding="utf-8")
+    write_bytes(results.path, (json.dumps(content, indent=1, allow_nan=False) + "\n").encode())
+    return results
+
+
+def stored_runs(folder: Path) -> list[Results]:
+    """Every results file in it that opens."""
+    runs = []
+    for path in sorted(folder.glob("results*.json")):
+        with suppress(InputError):
+            runs.append(load_results(path))
+    return runs

@@ -1,8 +1,9 @@
 """Finished work, one file per stage and shard, named by a hash of everything that it depends on."""
 
 import io
+import itertools
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -11,8 +12,10 @@ from typing import Any, Self
 import h5py
 import numpy as np
 
+from pcrobust.data.samples import Samples
 from pcrobust.errors import InputError
 from pcrobust.support.files import write_bytes
+from pcrobust.support.hashing import digest
 
 STORE_FORMAT = 1
 
@@ -23,11 +26,11 @@ class Entry:
     notes: dict[str, Any] = field(default_factory=dict)
 
     @classmethod
-    def of_clouds(cls, clouds: dict[str, np.ndarray], notes: dict[str, Any]) -> Self:
+    def of_clouds(cls, clouds: Samples, notes: dict[str, Any]) -> Self:
         arrays = {
-            "id": np.array(list(clouds), dtype=object),
-            "lengths": np.array([len(cloud) for cloud in clouds.values()]),
-            "points": np.concatenate(list(clouds.values())),
+            "id": np.array(clouds.ids, dtype=object),
+            "lengths": np.array(list(map(len, clouds.points))),
+            "points": np.concatenate(clouds.points),
         }
         return cls(arrays, notes)
 
@@ -48,14 +51,22 @@ class Store:
         self._folder = folder
         self._memory: dict[str, Entry] = {}
 
-    def has(self, name: str) -> bool:
-        return name in self._memory if self._folder is None else (self._folder / name).exists()
+    def get(self, name: str, arrays: bool = True) -> Entry | None:
+        """None if it is absent or damaged."""
+        with suppress(KeyError, OSError):
+            return self._memory[name] if self._folder is None else read_entry(self._folder / name, arrays)
+        return None
 
     def fetch(self, name: str, compute: Callable[[], Entry]) -> Entry:
-        """The stored entry. One that is absent or damaged is computed and stored."""
-        with suppress(KeyError, OSError):
-            return self._memory[name] if self._folder is None else read_entry(self._folder / name)
-        return self.put(name, compute())
+        return self.get(name) or self.put(name, compute())
+
+    def revisions(self, stage: str, key: str, arrays: bool = True) -> Iterator[tuple[str, Entry | None]]:
+        """The entries for one key, and last a free name. A model that behaves anew gets another revision."""
+        for number in itertools.count():
+            name = entry_name(stage, digest(key, number))
+            yield name, (entry := self.get(name, arrays))
+            if entry is None:
+                return
 
     def put(self, name: str, entry: Entry) -> Entry:
         if self._folder is None:
@@ -65,13 +76,15 @@ class Store:
         return entry
 
 
-def read_entry(path: Path) -> Entry:
+def read_entry(path: Path, with_arrays: bool = True) -> Entry:
     """Raises OSError if the file is absent or damaged."""
     try:
         with h5py.File(path, "r", locking=False) as file:
             version, notes = file.attrs["format"], json.loads(file.attrs["notes"])
             arrays = {
-                name: (data.asstr() if data.dtype == object else data)[()] for name, data in file.items()
+                name: (data.asstr() if data.dtype == object else data)[()]
+                for name, data in file.items()
+                if with_arrays
             }
     except (KeyError, RuntimeError, ValueError) as error:
         raise OSError(f"{path} is damaged: {error}") from None

@@ -2,13 +2,10 @@
 
 import logging
 import os
-import site
 import socket
 import sys
-import sysconfig
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from importlib.metadata import entry_points
 from importlib.util import find_spec
 from pathlib import Path
 from types import ModuleType
@@ -16,7 +13,7 @@ from unittest.mock import patch
 from urllib.parse import urlsplit
 
 from pcrobust.errors import InputError
-from pcrobust.plugins.hooks import PROJECT
+from pcrobust.support.sources import PROJECT, is_installed, plugin_packages
 
 # What keeps a Ray of our own off the network. Without the first, it listens on the machine's outer address.
 # Without the rest, it asks the clouds' metadata addresses where it runs, even with usage reports off.
@@ -30,17 +27,20 @@ _OFFLINE = {
 
 
 @contextmanager
-def ray_session(address: str) -> Iterator[None]:
-    """`address` is "local" or a cluster's. If the caller has already started Ray, that one is used."""
+def ray_session(address: str) -> Iterator[bool]:
+    """`address` is "local" or a cluster's. If the caller has already started Ray, that one is used.
+
+    Gives whether this session is pcrobust's own.
+    """
     if not find_spec("ray"):
         raise InputError("--ray needs Ray: install pcrobust[ray]")
     import ray
 
     with ExitStack() as undo:
-        if not ray.is_initialized():
+        if own := not ray.is_initialized():
             undo.callback(ray.shutdown)
             _start(address)
-        yield
+        yield own
 
 
 @contextmanager
@@ -75,10 +75,7 @@ def _start(address: str) -> None:
 
 def _users_modules() -> list[ModuleType]:
     """Those that no package installed, and that a worker therefore cannot import."""
-    installed = [sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages()]
-    # An editable install lies outside those folders.
-    plugins = (entry.module.partition(".")[0] for entry in entry_points(group=PROJECT))
-    packages = {"__main__", PROJECT, *plugins}
+    packages = {"__main__", PROJECT, *plugin_packages()}  # an editable install lies outside site-packages
     return [
         module
         for name, module in list(sys.modules.items())
@@ -87,5 +84,5 @@ def _users_modules() -> list[ModuleType]:
         and vars(module).get("__name__") == name
         and (file := Path(vars(module).get("__file__") or "")).suffix == ".py"
         and file.is_absolute()
-        and not any(file.is_relative_to(folder) for folder in installed)
+        and not is_installed(file.resolve())
     ]

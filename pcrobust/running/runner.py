@@ -1,6 +1,6 @@
-"""The two stored stages, generate and judge, shard by shard."""
+"""Generating and judging, shard by shard. Only attacked clouds are reused: every run judges them afresh."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, Protocol
@@ -8,15 +8,15 @@ from typing import Any, Protocol
 import numpy as np
 import torch
 
-from pcrobust.clouds import Clouds
 from pcrobust.data.samples import Samples
-from pcrobust.judging.overlap import critical_overlap
-from pcrobust.judging.referee import REFEREE_VERSION, Records, joined
+from pcrobust.judging.predictions import Examined
+from pcrobust.judging.referee import Records, joined, verdicts
+from pcrobust.models.checks import same_logits
 from pcrobust.planning.cells import Cell
-from pcrobust.planning.subjects import Subject
 from pcrobust.results.store import Entry, Store, entry_name
-from pcrobust.running.tasks import Advance, Classify, Generate, Judge, Task
+from pcrobust.running.tasks import Advance, Certify, Classify, Generate, Measure, Overlap, Task
 from pcrobust.support.hashing import digest, digest_arrays
+from pcrobust.threat import POINT_MODES
 
 
 @dataclass
@@ -25,123 +25,157 @@ class Outcome:
 
     records: Records = field(default_factory=dict)
     undefended: Records | None = None  # the same clouds, judged without the defense
-    source_right: np.ndarray | None = None  # in a transfer: where the attacked model was right
-    overlap: np.ndarray | None = None  # one row of `OVERLAPS` per cloud
+    overlap: Records | None = None  # `OVERLAPS`
     record_files: list[str] = field(default_factory=list)
     clean_files: list[str] = field(default_factory=list)
     cloud_files: dict[str, dict[str, Any]] = field(default_factory=dict)  # with their notes
 
 
 class Workers(Protocol):
-    def compute(self, name: str, task: Task, subject: Subject, advance: Advance) -> Entry: ...
+    def compute(self, store: Store, name: str, task: Task, model: Examined, advance: Advance) -> Entry:
+        """Run the task, and put its entry in `store`."""
 
 
 @dataclass(frozen=True)
 class ThisProcess:
     device: torch.device
 
-    def compute(self, name: str, task: Task, subject: Subject, advance: Advance) -> Entry:
-        return task.run(subject, self.device, advance)
+    def compute(self, store: Store, name: str, task: Task, model: Examined, advance: Advance) -> Entry:
+        return store.put(name, task.run(model, self.device, advance))
 
 
 class Runner:
-    """`advance` hears how many of a cell's clouds have been attacked. The models are on `device`."""
+    """`advance` hears how many of a cell's clouds have been attacked."""
 
     def __init__(
-        self,
-        store: Store,
-        device: torch.device,
-        advance: Callable[[Cell, float], None] | None = None,
-        workers: Workers | None = None,
+        self, store: Store, workers: Workers, advance: Callable[[Cell, float], None] | None = None
     ) -> None:
-        self._store, self._device, self._workers = store, device, workers or ThisProcess(device)
+        self._store, self._workers = store, workers
         self._advance = advance or (lambda cell, clouds: None)
+        self._this_run = Store()
+        self._made: set[str] = set()  # the entries of attacks that this run started
 
     def complete(self, cell: Cell, shard: Samples) -> None:
-        """Store all that `run` needs of one shard."""
-        assert cell.setting
-        self._outcome(replace(cell, setting=replace(cell.setting, shards=[shard])))
+        """Compute all that `run` needs of one shard."""
+        assert cell.target
+        self.run(replace(cell, target=replace(cell.target, shards=[shard])))
 
     def run(self, cell: Cell) -> Outcome:
-        outcome = self._outcome(cell)
-        if cell.shows_overlap:
-            outcome.overlap = np.array(list(self._overlaps(cell)))
-        return outcome
-
-    def _outcome(self, cell: Cell) -> Outcome:
-        assert cell.setting
-        outcome, parts = Outcome(), []
-        for shard in cell.setting.shards:
+        assert cell.target
+        target, outcome = cell.target, Outcome()
+        judged, undefended, overlaps = [], [], []
+        for shard in target.shards:
             generated = self._generated(cell, shard)
-            adversarial = _adversarial(shard, generated)
-            name, records = self._judged(cell, shard, adversarial)
-            parts.append(records)
-            outcome.record_files.append(name)
-            outcome.clean_files.append(self._stored_clean(shard))
+            judged.append(self._judged(cell, target.judge, shard, generated))
+            if target.defended and not cell.adaptive:
+                undefended.append(self._judged(cell, target.model, shard, generated))
+            if cell.shows_overlap:
+                task = Overlap(shard, _adversarial(shard, generated), cell.attack.threat.mode)
+                overlaps.append(self._once(task, cell.source, shard.digest, *generated))
+            outcome.record_files.append(
+                self._kept(
+                    "judge", digest(list(judged[-1]), digest_arrays(judged[-1].values())), Entry(judged[-1])
+                )
+            )
+            outcome.clean_files.append(self._kept("clean", shard.digest, Entry.of_clouds(shard, {})))
             outcome.cloud_files |= {name: entry.notes for name, entry in generated.items()}
-        outcome.records = joined(parts)
-        if cell.setting.defended and not cell.adaptive:
-            bare = replace(cell.setting, judge=cell.setting.model)
-            outcome.undefended = self._outcome(replace(cell, setting=bare)).records
-        if cell.setting.source:
-            clean = [self._clean_predictions(cell.source, shard, cell.seed) for shard in cell.setting.shards]
-            outcome.source_right = np.concatenate(clean) == outcome.records["label"]
+        outcome.records = joined(judged)
+        outcome.undefended, outcome.overlap = (
+            joined(parts) if parts else None for parts in (undefended, overlaps)
+        )
         return outcome
 
     def adversarial(self, cell: Cell) -> list[np.ndarray]:
-        assert cell.setting
+        assert cell.target
         return [
             cloud
-            for shard in cell.setting.shards
+            for shard in cell.target.shards
             for cloud in _adversarial(shard, self._generated(cell, shard))
         ]
 
-    def _stored_clean(self, shard: Samples) -> str:
-        """So that reports and exports need no dataset."""
-        name = entry_name("clean", shard.digest)
-        self._store.fetch(name, lambda: Entry.of_clouds(dict(zip(shard.ids, shard.points, strict=True)), {}))
-        return name
-
-    def _overlaps(self, cell: Cell) -> Iterator[list[float]]:
-        assert cell.setting
-        cleans = (cloud for shard in cell.setting.shards for cloud in shard.points)
-        for clean, changed in zip(cleans, self.adversarial(cell), strict=True):
-            wins = cell.source.classifier.critical_points(Clouds.from_arrays([clean], device=self._device))
-            yield critical_overlap(clean, changed, wins[0].cpu().numpy() > 0, cell.attack.threat.mode)
-
-    def _clean_predictions(self, subject: Subject, shard: Samples, seed: int) -> np.ndarray:
-        name = entry_name("judge", digest(REFEREE_VERSION, shard.digest, subject.key, seed))
-        return self._fetch(name, Classify(shard, seed), subject).arrays["prediction"]
-
-    def _fetch(self, name: str, task: Task, subject: Subject, advance: Advance = lambda share: None) -> Entry:
-        return self._store.fetch(name, lambda: self._workers.compute(name, task, subject, advance))
-
     def _generated(self, cell: Cell, shard: Samples) -> dict[str, Entry]:
-        assert cell.setting
-        source_right = self._clean_predictions(cell.source, shard, cell.seed) == shard.labels
-        judge_right = self._clean_predictions(cell.setting.judge, shard, cell.seed) == shard.labels
+        assert cell.target
+        clean = self._answers(cell.source, shard, cell.seed)
+        source_right = clean["prediction"] == shard.labels
+        judges = cell.target.judge, *[cell.target.model] * (not cell.adaptive)
+        judge_right = np.any(
+            [self._answers(each, shard, cell.seed)["prediction"] == shard.labels for each in judges], 0
+        )
         # Clouds that the source gets wrong are an entry of their own, made only if a judge needs them:
         # adding a defense then leaves the main entry valid.
         wanted = {True: source_right.any(), False: (judge_right & ~source_right).any()}
         entries = {}
         for right in (right for right, needed in wanted.items() if needed):
-            name = cell.generated_name(shard, right)
-            task = Generate(shard.select(np.flatnonzero(source_right == right)), cell.attack, cell.seed)
-            entries[name] = self._fetch(
-                name, task, cell.source, partial(self._report, cell, len(shard) * right)
-            )
+            chosen = np.flatnonzero(source_right == right)
+            task = Generate(shard.select(chosen), clean["logits"][chosen], cell.attack, cell.seed)
+            for name, entry in self._store.revisions("generate", cell.attack_key(shard, right)):
+                if entry is None:
+                    self._made.add(name)
+                    advance = partial(self._report, cell, len(shard) * right)
+                    entry = self._workers.compute(self._store, name, task, cell.source, advance)
+                if name in self._made or self._still_holds(entry, task, cell.source):
+                    entries[name] = entry
+                    break
         return entries
+
+    def _still_holds(self, entry: Entry, task: Generate, model: Examined) -> bool:
+        """Whether the model gives every answer that it gave when these clouds were made."""
+        if not (
+            list(entry.arrays["id"]) == list(task.clouds.ids)
+            and same_logits(entry.notes["reactions"], model.traits.reactions)
+            and same_logits(entry.arrays["clean_logits"], task.clean_logits)
+        ):
+            return False
+        now = self._answers(model, replace(task.clouds, points=list(entry.clouds().values())), task.seed)
+        same_classes = np.array_equal(entry.arrays["prediction"], now["prediction"])
+        return same_classes and same_logits(entry.arrays["logits"], now["logits"])
+
+    def _judged(self, cell: Cell, judge: Examined, shard: Samples, generated: dict[str, Entry]) -> Records:
+        assert cell.target
+        clean, places = (
+            self._answers(judge, shard, cell.seed)["prediction"],
+            {n: i for i, n in enumerate(shard.ids)},
+        )
+        adversarial, prediction, threat = _adversarial(shard, generated), clean.copy(), cell.attack.threat
+        for entry in generated.values():
+            rows = [places[name] for name in entry.arrays["id"]]
+            made = replace(shard, points=adversarial).select(rows)
+            # The source's own answers are in the entry, and have been checked.
+            answers = entry.arrays if judge is cell.source else self._answers(judge, made, cell.seed)
+            prediction[rows] = answers["prediction"]
+        metrics = cell.heading.metrics
+        changes = self._once(
+            Measure(shard, adversarial, cell.attack, metrics),
+            cell.source,
+            *(shard.digest, *generated, cell.attack.identity, [(each.name, each.params) for each in metrics]),
+        )
+        if (
+            "certified_points" in judge.classifier.capabilities
+            and not judge.traits.random
+            and threat.mode in POINT_MODES
+        ):
+            changes = changes | self._once(Certify(shard, threat.mode), judge, shard.digest, threat.mode)
+        source = (
+            self._answers(cell.source, shard, cell.seed)["prediction"] if cell.target.source else shard.labels
+        )
+        return verdicts(shard, clean, prediction, source == shard.labels, changes)
+
+    def _answers(self, model: Examined, clouds: Samples, seed: int) -> Records:
+        return self._once(Classify(clouds, seed), model, clouds.digest, seed)
+
+    def _once(self, task: Task, model: Examined, *inputs: Any) -> Records:
+        """Cells that need the same of a model share it, within this run."""
+        name = digest(type(task).__name__, model.key, *inputs)
+        known = self._this_run.get(name)
+        return (known or self._workers.compute(self._this_run, name, task, model, lambda share: None)).arrays
+
+    def _kept(self, stage: str, key: str, entry: Entry) -> str:
+        """For reports and exports, which have neither the dataset nor the model."""
+        self._store.fetch(name := entry_name(stage, key), lambda: entry)
+        return name
 
     def _report(self, cell: Cell, clouds: int, share: float) -> None:
         self._advance(cell, share * clouds)
-
-    def _judged(self, cell: Cell, shard: Samples, adversarial: list[np.ndarray]) -> tuple[str, Records]:
-        assert cell.setting
-        judge, threat, output = cell.setting.judge, cell.attack.threat, digest_arrays(adversarial)
-        key = digest(REFEREE_VERSION, shard.digest, output, judge.key, threat.model_dump(), cell.seed)
-        name, clean_prediction = entry_name("judge", key), self._clean_predictions(judge, shard, cell.seed)
-        task = Judge(shard, clean_prediction, adversarial, threat, cell.attack.plugin.keeps_limits, cell.seed)
-        return name, self._fetch(name, task, judge).arrays
 
 
 def _adversarial(shard: Samples, generated: dict[str, Entry]) -> list[np.ndarray]:

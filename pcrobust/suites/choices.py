@@ -1,14 +1,17 @@
 """From the entries that a user writes to configured plugins."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from pcrobust.errors import InputError
 from pcrobust.plugins.contracts import (
     Attack,
+    AttackScheme,
     Dataset,
+    Metric,
     Model,
     Network,
     Plugin,
@@ -17,12 +20,15 @@ from pcrobust.plugins.contracts import (
 )
 from pcrobust.plugins.recipe import Recipe
 from pcrobust.plugins.registry import Registry
+from pcrobust.support.files import printable
+from pcrobust.support.hashing import digest
 from pcrobust.threat import POINT_MODES, Threat
-from pcrobust.training.job import DEFAULT_SCHEME
 
 TRAINING_KEYS = ("scheme", "trained_on")
 _UNLABELLED = ("name", "limit", "version", "class_names")
-BACKUP = {"name": "random_search", "queries": 1000, "patience": 200}
+DEFAULT_SCHEME, NO_DEFENSE = "standard", "none"
+# For a spot check; after gradients were repaired or a spot check won; and where no gradient attack could run.
+FALLBACK_QUERIES = 100, 1000, 5000
 
 
 @dataclass(frozen=True)
@@ -33,15 +39,30 @@ class Choice[P: Plugin]:
     label: str
 
 
+class Fallbacks(NamedTuple):
+    """The gradient-free search at each of `FALLBACK_QUERIES`."""
+
+    spot_check: Attack
+    follow_up: Attack
+    sole: Attack
+
+
 @dataclass(frozen=True)
 class AttackChoice(Choice[Attack]):
     threat: Threat
-    backup: Attack | None = None  # takes over where gradients fail
+    fallbacks: Fallbacks | None = None
+
+    @cached_property
+    def identity(self) -> str:
+        """Taken once, so that editing a file during a run cannot mislabel its later work."""
+        fallback = self.fallbacks and self.fallbacks.sole.identity
+        return digest(self.plugin.identity, fallback, self.threat.model_dump())
 
 
 @dataclass(frozen=True)
 class ModelChoice(Choice[Model]):
     scheme: Scheme
+    training_attack: AttackChoice | None = None  # that of an `AttackScheme`
     trained_on: Dataset | None = None  # default: each dataset that it is judged on
 
     @property
@@ -67,9 +88,12 @@ def choose_model(entry: Any, registry: Registry, folder: Path | None = None) -> 
         if not isinstance(model, Network):
             raise InputError(f"model {model.name} has no {' or '.join(own)}: it is not a pcrobust.Network")
         model = model.model_copy(update={"training": model.training or Recipe()})
-    scheme = registry.configure(Scheme, own.get("scheme", DEFAULT_SCHEME), folder).resolved(registry, folder)
+    scheme = registry.configure(Scheme, own.get("scheme", DEFAULT_SCHEME), folder)
+    attack = (
+        choose_attack(scheme.attack, Threat(), registry, folder) if isinstance(scheme, AttackScheme) else None
+    )
     source = registry.configure(Dataset, own["trained_on"], folder) if "trained_on" in own else None
-    return ModelChoice(model, _label(model, entry), scheme, source)
+    return ModelChoice(model, _label(model, entry), scheme, attack, source)
 
 
 def choose_attack(entry: Any, shared: Threat, registry: Registry, folder: Path | None = None) -> AttackChoice:
@@ -92,11 +116,23 @@ def choose_attack(entry: Any, shared: Threat, registry: Registry, folder: Path |
         raise InputError(f"attack {attack.name} has no {threat.mode} mode; it has {', '.join(attack.modes)}")
     if stray := threat.stray_limits():
         raise InputError(f"attack {attack.name} is in {threat.mode} mode, which has no {' or '.join(stray)}")
-    aimed = BACKUP | {"target": attack.target if isinstance(attack, TargetableAttack) else None}
-    backup = (
-        registry.configure(Attack, aimed) if attack.needs_gradients and threat.mode in POINT_MODES else None
+    target = attack.target if isinstance(attack, TargetableAttack) else None
+    searches = [search for queries in FALLBACK_QUERIES if (search := registry.fallback(queries, target))]
+    may_need_them = searches and attack.needs_gradients and threat.mode in POINT_MODES
+    return AttackChoice(
+        attack, _label(attack, entry), threat, Fallbacks(*searches) if may_need_them else None
     )
-    return AttackChoice(attack, _label(attack, entry), threat, backup)
+
+
+def choose_metrics(entries: Sequence[Any], registry: Registry, folder: Path | None = None) -> list[Metric]:
+    """Those that are always taken, then the listed ones."""
+    listed = [registry.configure(Metric, entry, folder) for entry in entries]
+    names = [metric.name for metric in listed]
+    for name in names:
+        if names.count(name) > 1:
+            raise InputError(f"metric {name} is listed {names.count(name)} times")
+    always = (kind() for name, kind in registry.classes(Metric).items() if kind.always and name not in names)
+    return [*always, *listed]
 
 
 def _without(entry: Any, keys: set[str]) -> Any:
@@ -112,8 +148,8 @@ def _label(plugin: Plugin, entry: Any) -> str:
     if "label" in written:
         if type(written["label"]) not in (str, int, float) or not str(written["label"]).strip():
             raise InputError(f"the label of {plugin.name} must be text, not {written['label']!r:.60}")
-        return str(written["label"])
+        return printable(str(written["label"]))
     if isinstance(entry, Plugin):
         written = plugin.model_dump(mode="json", exclude_unset=True)
     settings = ", ".join(f"{key}={written[key]}" for key in sorted(written) if key not in _UNLABELLED)
-    return f"{plugin.name}({settings})" if settings else plugin.name
+    return printable(f"{plugin.name}({settings})") if settings else plugin.name

@@ -16,7 +16,7 @@ def suite_schema(registry: Registry) -> Schema:
     references, schema = models_json_schema([(kind, "validation") for kind in classes])
     parts, experiment = schema["$defs"], schema["$defs"]["ExperimentEntry"]["properties"]
     for plural, named in plugins.items():
-        shared: Schema = {} if plural == "schemes" else {"label": {"type": ["string", "number"]}}
+        shared: Schema = {} if plural in ("schemes", "metrics") else {"label": {"type": ["string", "number"]}}
         if plural == "attacks":
             shared |= {"version": {"type": "integer"}, **parts["Threat"]["properties"]}
         if plural == "models":

@@ -7,8 +7,8 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BeforeValidator, ConfigDict, Field, field_validator, model_validator
 
 from pcrobust.plugins.recipe import Recipe
-from pcrobust.results.requirements import Requirements
 from pcrobust.suites.published import PublishedTable
+from pcrobust.suites.requirements import Requirements
 from pcrobust.support.settings import Settings
 from pcrobust.threat import Threat
 
@@ -31,12 +31,13 @@ class ExperimentEntry(Settings):
     attacks: Entries
     defenses: Entries = ["none"]
     transfer_to: Entries = []
+    metrics: Entries = []
     threat: Threat = Threat()
     adaptive: bool = True
     require: Requirements = Requirements()
     published: Annotated[list[PublishedTable], _ONE_IS_A_LIST] = []
 
-    @field_validator("datasets", "models", "attacks", "defenses", "transfer_to")
+    @field_validator("datasets", "models", "attacks", "defenses", "transfer_to", "metrics")
     @classmethod
     def _no_blank_entries(cls, entries: list[Any]) -> list[Any]:
         if None in entries:

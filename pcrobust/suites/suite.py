@@ -8,12 +8,20 @@ from pathlib import Path
 from typing import Any, Self
 
 from pcrobust.errors import InputError, unknown
-from pcrobust.plugins.contracts import Dataset, Defense
+from pcrobust.plugins.contracts import Dataset, Defense, Metric
 from pcrobust.plugins.registry import Registry
-from pcrobust.results.requirements import Requirements
-from pcrobust.suites.choices import AttackChoice, Choice, ModelChoice, choose, choose_attack, choose_model
+from pcrobust.suites.choices import (
+    AttackChoice,
+    Choice,
+    ModelChoice,
+    choose,
+    choose_attack,
+    choose_metrics,
+    choose_model,
+)
 from pcrobust.suites.published import CellLabels, match_published
 from pcrobust.suites.reader import MAX_CHARACTERS, parse_yaml
+from pcrobust.suites.requirements import Requirements
 from pcrobust.suites.schema import ExperimentEntry, Show, SuiteFile
 from pcrobust.support.files import read_text
 
@@ -38,6 +46,7 @@ class Presentation:
     title: str | None = None
     show: Show = "attacks"
     published: Mapping[CellLabels, dict[str, Any]] = field(default_factory=dict)
+    listed_metrics: Sequence[str] = ()
 
 
 @dataclass(frozen=True)
@@ -47,6 +56,7 @@ class Experiment:
     models: Sequence[Pairing]
     attacks: Sequence[AttackChoice]
     defenses: Sequence[Choice[Defense]]
+    metrics: Sequence[Metric]
     adaptive: bool
     require: Requirements
     presentation: Presentation
@@ -125,9 +135,18 @@ def _resolve(
     cells = [
         (a.label, b.label, c.label, d.label) for a, b, c, d in product(datasets, pairings, attacks, defenses)
     ]
-    presentation = Presentation(
-        entry.title, entry.show, match_published([] if own_models or own_datasets else entry.published, cells)
-    )
+    metrics = choose_metrics(entry.metrics, registry, folder)
+    published = match_published([] if own_models or own_datasets else entry.published, cells)
+    listed = [metric.name for metric in metrics[len(metrics) - len(entry.metrics) :]]
+    presentation = Presentation(entry.title, entry.show, published, listed)
     return Experiment(
-        entry.name, datasets, pairings, attacks, defenses, entry.adaptive, entry.require, presentation
+        entry.name,
+        datasets,
+        pairings,
+        attacks,
+        defenses,
+        metrics,
+        entry.adaptive,
+        entry.require,
+        presentation,
     )

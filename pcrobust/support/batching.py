@@ -7,6 +7,7 @@ import numpy as np
 import torch
 
 from pcrobust.errors import EvaluationError
+from pcrobust.support.devices import lacks_memory
 
 
 @dataclass
@@ -25,7 +26,9 @@ class Batcher:
             batch, size = order[start:end], len(clouds[order[end - 1]])
             try:
                 result = work(batch)
-            except torch.OutOfMemoryError:
+            except (RuntimeError, MemoryError) as error:
+                if not lacks_memory(error):
+                    raise
                 if len(batch) == 1:
                     raise EvaluationError(
                         f"one cloud of {size:,} points does not fit the device's memory"
@@ -39,6 +42,6 @@ class Batcher:
 def per_cloud(
     work: Callable[[list[int]], torch.Tensor], clouds: Sequence[np.ndarray], most_points: int
 ) -> torch.Tensor:
-    """On the CPU and in the order of `clouds`: the one value per cloud that `work` gives for a batch."""
+    """On the CPU and in the order of `clouds`: the values per cloud that `work` gives for a batch."""
     batches, values = zip(*Batcher(most_points).map(work, clouds), strict=True)
     return torch.cat(values).cpu()[np.argsort(np.concatenate(batches))]

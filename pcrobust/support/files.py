@@ -10,6 +10,7 @@ from pcrobust.errors import InputError, StorageError
 
 
 def read_text(path: Path) -> str:
+    """A UTF-8 file's text, or an InputError."""
     try:
         return path.read_text(encoding="utf-8-sig")
     except OSError as error:
@@ -47,3 +48,8 @@ def remove_scratch_files(*folders: Path) -> None:
     for folder in folders:
         for scratch in folder.glob(f".*.{'[0-9a-f]' * 32}.part"):
             scratch.unlink(missing_ok=True)
+
+
+def printable(name: str) -> str:
+    """A name that any file can hold. A file name that is not UTF-8 has bytes that none can."""
+    return name.encode(errors="backslashreplace").decode().replace("\0", "\\0")

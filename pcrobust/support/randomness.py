@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from pcrobust.support.devices import as_current
 from pcrobust.support.hashing import derive_seed
 
 
@@ -41,11 +42,10 @@ class CloudRandom:
 def seeded(seed: int, device: torch.device) -> Iterator[None]:
     """Seed the global generators that foreign code may use, and put their states back afterwards."""
     python_state, numpy_state = random.getstate(), np.random.get_state()  # noqa: NPY002
-    with torch.random.fork_rng(devices=[device] if device.type == "cuda" else []):
+    with as_current(device), torch.random.fork_rng(devices=[device] if device.type == "cuda" else []):
         torch.default_generator.manual_seed(seed)
         if device.type == "cuda":
-            with torch.cuda.device(device):
-                torch.cuda.manual_seed(seed)
+            torch.cuda.manual_seed(seed)
         random.seed(seed)
         np.random.seed(seed % 2**32)  # noqa: NPY002
         try:

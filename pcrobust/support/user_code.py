@@ -2,15 +2,19 @@
 
 import importlib
 import sys
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import reduce
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+from torch import nn
+
 from pcrobust.errors import InputError
 from pcrobust.support.hashing import digest
+from pcrobust.support.sources import PROJECT, Sources, is_installed, sources_of
 
 
 @contextmanager
@@ -19,14 +23,15 @@ def importable(*folders: Path) -> Iterator[None]:
 
     Two projects may each have a `model.py`, and a file may be edited between two runs of one process.
     """
-    names, known = [str(folder.resolve()) for folder in folders], set(sys.modules)
+    names, known, before = [str(folder.resolve()) for folder in folders], set(sys.modules), Counter(sys.path)
     writes_bytecode, sys.dont_write_bytecode = sys.dont_write_bytecode, True  # it can outlive a quick edit
     sys.path[:0] = names
     importlib.invalidate_caches()
     try:
         yield
     finally:
-        tops = {name for name in set(sys.modules) - known if _lies_in(sys.modules[name], names)}
+        added = [str(Path(name).resolve()) for name in Counter(sys.path) - before]  # also by the code itself
+        tops = {name for name in set(sys.modules) - known if _lies_in(sys.modules[name], added)}
         for name in [name for name in sys.modules if name.partition(".")[0] in tops]:
             del sys.modules[name]
         sys.dont_write_bytecode = writes_bytecode
@@ -37,7 +42,7 @@ def importable(*folders: Path) -> Iterator[None]:
 def _lies_in(module: ModuleType, folders: list[str]) -> bool:
     spec = getattr(module, "__spec__", None)
     places = spec and (spec.submodule_search_locations or [spec.origin])
-    return any(place and str(Path(place).parent) in folders for place in places or ())
+    return any(place and str(Path(place).resolve().parent) in folders for place in places or ())
 
 
 def run_file(path: Path) -> ModuleType:
@@ -50,8 +55,25 @@ def run_file(path: Path) -> ModuleType:
     return module
 
 
-def find_object(reference: str, folder: Path) -> Any:
-    """What `package.module:name` or `file.py:name` refers to."""
+def build_from(reference: str, root: Path, build: Callable[[Any], nn.Module]) -> tuple[nn.Module, Sources]:
+    """What `build` makes of the object at `package.module:name` or `file.py:name`, and the code behind it."""
     source, _, name = reference.rpartition(":")
-    module = run_file(folder / source) if source.endswith(".py") else importlib.import_module(source)
-    return reduce(getattr, name.split("."), module)
+    is_file, known = source.endswith(".py"), set(sys.modules)
+    with importable(root, *[(root / source).parent] * is_file):
+        module = run_file(root / source) if is_file else importlib.import_module(source)
+        built = build(reduce(getattr, name.split("."), module))
+        fresh = (sys.modules[name] for name in set(sys.modules) - known)
+        files = {
+            each: getattr(each, "__dict__", {}).get("__file__")
+            for each in fresh
+            if isinstance(each, ModuleType)
+        }
+        # Which libraries are new depends on what ran before, so only the user's own modules count.
+        own = [
+            each
+            for each, file in files.items()
+            if file and Path(file).is_absolute() and not is_installed(Path(file).resolve())
+        ]
+        return built, sources_of(
+            [module, *(each for each in own if each.__name__.partition(".")[0] != PROJECT)]
+        )

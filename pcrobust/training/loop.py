@@ -2,7 +2,7 @@
 
 import io
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -13,16 +13,16 @@ import torch
 from pcrobust.data.samples import Samples
 from pcrobust.errors import EvaluationError, InputError
 from pcrobust.models.classifier import Classifier
+from pcrobust.models.torch_files import read_torch_file
 from pcrobust.plugins.contracts import Scheme
 from pcrobust.plugins.learner import Learner
 from pcrobust.plugins.recipe import Recipe
-from pcrobust.support.allocator import keeping_freed_memory
 from pcrobust.support.files import write_bytes
 from pcrobust.support.hashing import derive_seed
 from pcrobust.support.randomness import seeded
 from pcrobust.training.optimisers import make_optimiser, make_schedule
 
-CHECKPOINT_FORMAT = 1
+CHECKPOINT_FORMAT = 2
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,7 @@ class Epoch:
 
 
 class Trainer:
-    """Trains `network` in place. `key` names the job, so that no other job's checkpoint is resumed."""
+    """Trains `network` in place. `keys` name the job in each format: no other's checkpoint is resumed."""
 
     def __init__(
         self,
@@ -46,13 +46,13 @@ class Trainer:
         seed: int,
         device: torch.device,
         checkpoint: Path,
-        key: str,
+        keys: Mapping[int, str],
     ) -> None:
         held_out = math.ceil(scheme.held_out_share * len(samples))
         if len(samples) - held_out < 2:
             raise InputError(f"training needs at least {2 + held_out} clouds")
         self.network, self.recipe, self.scheme = network.to(device), recipe, scheme
-        self.seed, self.device, self.checkpoint, self.key = seed, device, checkpoint, key
+        self.seed, self.device, self.checkpoint, self.keys = seed, device, checkpoint, keys
         self.samples = samples.select(range(held_out, len(samples)))
         self.learner = Learner(network, recipe, samples.select(range(held_out)), device)
         # Others stand in for held-out clouds, so that every scheme makes as many updates.
@@ -78,7 +78,6 @@ class Trainer:
         updates = range(epoch * self.batches, (epoch + 1) * self.batches)
         return [self.recipe.points_at((n + 1) / (self.recipe.epochs * self.batches)) for n in updates]
 
-    @keeping_freed_memory()
     def _train_epoch(self) -> Epoch:
         self.network.train()
         self.learner.tally.zero_()
@@ -112,18 +111,24 @@ class Trainer:
         state |= {"scheme": self.learner.state, "stopped": self.stopped}
         content = io.BytesIO()
         torch.save(
-            {"format": CHECKPOINT_FORMAT, "key": self.key, "epochs": self.epochs_done, **state}, content
+            {
+                "format": CHECKPOINT_FORMAT,
+                "key": self.keys[CHECKPOINT_FORMAT],
+                "epochs": self.epochs_done,
+                **state,
+            },
+            content,
         )
         write_bytes(self.checkpoint, content.getvalue())
 
     def _resume(self) -> None:
         advice = "delete it to start again, or choose another output file"
         try:
-            state = torch.load(self.checkpoint, map_location="cpu", weights_only=True)
+            state = read_torch_file(self.checkpoint)
             job = state["format"], state["key"]
-        except Exception:  # a damaged pickle can raise nearly anything
+        except InputError, KeyError, TypeError, IndexError:
             raise InputError(f"the checkpoint {self.checkpoint} is damaged; {advice}") from None
-        if job != (CHECKPOINT_FORMAT, self.key):
+        if job not in list(self.keys.items()):
             raise InputError(
                 f"the checkpoint {self.checkpoint} has another model, data, recipe, scheme or seed; {advice}"
             )

@@ -1,4 +1,4 @@
-"""One plugin of each kind."""
+"""An attack, a metric, a defense, a model and a dataset."""
 
 from pathlib import Path
 
@@ -7,22 +7,44 @@ import torch
 from torch import Tensor, nn
 
 import pcrobust
-from pcrobust import Classifier, CloudRandom, Clouds, Samples, Threat
+from pcrobust import Classifier, CloudPair, CloudRandom, Clouds, Samples, Threat
+from pcrobust.attacks import SAFE_MARGIN, Best, apply_shifts, project, unit, uphill
 
 
-class Nudge(pcrobust.Attack):
-    """Moves the points with the steepest gradients by one radius."""
+class Nudge(pcrobust.TargetableAttack):
+    """Pushes the points with the steepest gradients, as far as the threat allows."""
 
     name = "nudge"
+    modes = ("move", "add", "drop")
+    default_threat = Threat(points=10, radius=0.1)
+
+    steps: int = 10
+    """Gradient steps."""
 
     def run(
         self, model: Classifier, clouds: Clouds, labels: Tensor, threat: Threat, random: CloudRandom
     ) -> Clouds:
-        xyz = clouds.xyz.clone().requires_grad_()
-        (gradient,) = torch.autograd.grad(pcrobust.margin(model(clouds.with_xyz(xyz)), labels).sum(), xyz)
-        rank = gradient.norm(dim=-1, keepdim=True).argsort(1, descending=True).argsort(1)
-        step = (threat.radius or 0.1) * nn.functional.normalize(gradient, dim=-1)
-        return clouds.with_xyz(clouds.xyz - step * (rank < (threat.points or 10)))
+        goal, best = self.goal(model, labels), Best(clouds)
+        shifts, scores = torch.zeros_like(clouds.xyz), torch.zeros_like(clouds.xyz[..., 0])
+        for _ in range(self.steps):
+            direction, _ = uphill(model, clouds.with_xyz(clouds.xyz + shifts), goal)
+            scores += direction.norm(dim=-1)
+            shifts = project(shifts + (threat.radius or 0.1) / 2 * unit(direction), clouds, threat, scores)
+            attacked = apply_shifts(shifts, clouds, threat)
+            margins = goal.margin(model(attacked)) + SAFE_MARGIN
+            best.offer(attacked, margins.isfinite(), shifts.any(-1).sum(1), margins)
+        return best.clouds
+
+
+class Drift(pcrobust.Metric):
+    """How far the centroid has moved."""
+
+    name = "drift"
+    header = "drift (1e-3)"
+    scale = 1e3
+
+    def measure(self, pair: CloudPair) -> float:
+        return float(np.linalg.norm(pair.attacked.mean(0) - pair.clean.mean(0)))
 
 
 class Clamp(pcrobust.Defense):
@@ -91,3 +113,8 @@ def pcrobust_models() -> list[type[pcrobust.Model]]:
 @pcrobust.hookimpl
 def pcrobust_datasets() -> list[type[pcrobust.Dataset]]:
     return [Eggs]
+
+
+@pcrobust.hookimpl
+def pcrobust_metrics() -> list[type[pcrobust.Metric]]:
+    return [Drift]

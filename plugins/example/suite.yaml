@@ -5,3 +5,4 @@ experiments:
     attacks: [nudge]
     defenses: [none, clamp]
     threat: {points: 4, radius: 0.1}
+    metrics: [drift]

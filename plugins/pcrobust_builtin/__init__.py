@@ -1,9 +1,9 @@
 """pcrobust's own methods, registered as anyone else's are."""
 
-from pcrobust import Attack, Dataset, Defense, Model, Scheme, hookimpl
+from pcrobust import Attack, Dataset, Defense, Metric, Model, Scheme, hookimpl
 from pcrobust_builtin.attacks.corruption import Corruption
 from pcrobust_builtin.attacks.frontier.attack import Frontier
-from pcrobust_builtin.attacks.minimal import Minimal
+from pcrobust_builtin.attacks.minimal.attack import Minimal
 from pcrobust_builtin.attacks.pgd import PGD
 from pcrobust_builtin.attacks.random_search import RandomSearch
 from pcrobust_builtin.attacks.rotation import Rotation
@@ -23,6 +23,7 @@ from pcrobust_builtin.defenses.partition_vote import PartitionVote
 from pcrobust_builtin.defenses.salient import SalientRemoval
 from pcrobust_builtin.defenses.sor import OutlierRemoval
 from pcrobust_builtin.defenses.srs import RandomSampling
+from pcrobust_builtin.metrics.distances import ChamferSq, Displacement, HausdorffSq
 from pcrobust_builtin.models.dgcnn import DGCNN
 from pcrobust_builtin.models.module import ImportedModule
 from pcrobust_builtin.models.pointasnl import PointASNL
@@ -70,3 +71,13 @@ def pcrobust_datasets() -> list[type[Dataset]]:
 @hookimpl
 def pcrobust_schemes() -> list[type[Scheme]]:
     return [Adversarial, Manifold, MetaSets, Standard]
+
+
+@hookimpl
+def pcrobust_metrics() -> list[type[Metric]]:
+    return [ChamferSq, Displacement, HausdorffSq]
+
+
+@hookimpl
+def pcrobust_fallback(queries: int, target: int | str | None) -> Attack:
+    return RandomSearch(queries=queries, patience=200, target=target)

@@ -8,7 +8,6 @@ import torch
 import pcrobust
 from pcrobust.plugins.loading import load_dataset
 from pcrobust.plugins.registry import Registry
-from pcrobust.support.allocator import keeping_freed_memory
 from tests.benchmarks.timing import MODELS, run_suite, show, timed
 from tests.reference.copies import plain_copy
 
@@ -29,7 +28,6 @@ def step_ms(model, points, count):
     return 1e3 * timed(step, model, batch)[0] / count
 
 
-@keeping_freed_memory()  # as in a run; it speeds up the baseline too
 def step_times(fast, points, rounds):
     """Median milliseconds per cloud, and the batch size: the baseline's best, and ours.
 

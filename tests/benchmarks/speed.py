@@ -7,6 +7,7 @@ import tempfile
 import torch
 
 from pcrobust.data.locations import choose_data_root
+from pcrobust.support.allocator import keep_freed_memory
 from pcrobust.support.devices import describe_device
 from tests.benchmarks.baseline import minimal, steps
 from tests.benchmarks.sweeps import plugins, readers, scaling, training
@@ -26,6 +27,7 @@ def main():
     options = parser.parse_args()
     sections = [SECTIONS[name] for name in options.sections or SECTIONS]
     device = describe_device(torch.device(options.device))
+    keep_freed_memory()  # as the command line does; it speeds up the baseline too
     print(f"{device}; {torch.get_num_threads()} threads; torch {torch.__version__}")
     with tempfile.TemporaryDirectory() as options.scratch:
         os.environ["PCROBUST_CACHE"] = options.scratch  # so that files are parsed afresh

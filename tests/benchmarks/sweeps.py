@@ -127,9 +127,7 @@ def training(options):
             out = Path(options.scratch, f"{os.urandom(4).hex()}.safetensors")
             data = Shapes(per_class=1, points=size, limit=8 if size <= 1024 else 3)
             recipe = chosen.plugin.recipe(epochs=2, points=size, full_from=0)
-            job = TrainingJob(
-                chosen.plugin, data, recipe, chosen.scheme, out, 0, Path(), torch.device(options.device)
-            )
+            job = TrainingJob(chosen, data, recipe, out, 0, Path(), torch.device(options.device))
             job.trainer._train_epoch()  # with no checkpoint, which would outweigh so short an epoch
             rows[-1].append(1e3 * timed(job.trainer._train_epoch)[0] / data.limit)
     show("Training, ms per cloud in one small batch, by points", ["model", "scheme", *options.points], rows)

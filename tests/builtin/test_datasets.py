@@ -13,7 +13,7 @@ import pytest
 
 from pcrobust import InputError
 from pcrobust.data.downloads import Archive
-from pcrobust.data.reading.cloud import sample_surface
+from pcrobust.data.reading.meshes import sample_surface
 from pcrobust.errors import DatasetNotInstalled
 from pcrobust.plugins.loading import load_dataset
 from pcrobust_builtin.datasets import modelnet40

@@ -1,3 +1,4 @@
+import os
 from pathlib import Path
 
 import h5py
@@ -83,6 +84,7 @@ def test_a_file_in_an_unknown_format_is_not_left_out_silently():
 
 def test_npz_and_hdf5():
     points = RANDOM.random((3, 8, 6)).astype(np.float32)
+    points[..., 3:] /= np.linalg.norm(points[..., 3:], axis=2, keepdims=True)
     np.savez("one.npz", points=points, labels=["tree", "car", "tree"], ids=["a", "b", "c"])
     packed = load("one.npz", normalise=False, normals=True)
     assert (packed.labels.tolist(), packed.ids, packed.class_names) == ([1, 0, 1], [*"abc"], ["car", "tree"])
@@ -118,3 +120,77 @@ def test_a_small_file_that_declares_terabytes_is_refused():
         file.create_dataset("data", (10**8, 1024, 3), "f4", chunks=True)
     with pytest.raises(InputError, match="limit of 4 GiB"):
         load("bomb.h5")
+
+
+def test_colours_in_an_archive_are_not_normals():
+    np.savez("one.npz", points=RANDOM.random((3, 8, 6)), labels=[0, 1, 0])
+    with pytest.raises(InputError, match="it has no normals"):
+        load("one.npz", normals=True)
+
+
+def write_files(*names):
+    for name in names:
+        Path("set", name).parent.mkdir(parents=True, exist_ok=True)
+        if name.endswith(".npz"):
+            np.savez(Path("set", name), points=RANDOM.random((1, 8, 3)), labels=[0], ids=[name])
+        else:
+            np.savetxt(Path("set", name), RANDOM.random((8, 3)))
+
+
+@pytest.mark.parametrize(
+    ("train", "test"),
+    [
+        ("latest_train.npz", "latest_test.npz"),
+        ("TrainSet.npz", "constraints-TestSet.npz"),
+        ("training/car/a.xyz", "testing/car/a.xyz"),
+        ("car/train_data/a.xyz", "car/test_data/a.xyz"),
+        ("car/car_train_01.xyz", "car/car_test_01.xyz"),
+        ("train/train/a.xyz", "train/test/a.xyz"),
+    ],
+)
+def test_whole_words_choose_the_split(train, test):
+    write_files(train, test)
+    assert (load(split="train").ids, load().ids) == ([train], [test])
+
+
+@pytest.mark.parametrize(
+    ("files", "path"),
+    [
+        (["latest_train.npz", "other.npz"], "set"),
+        (["train.npz"], "set"),
+        (["train.npz"], "set/train.npz"),
+        (["mytrain.npz", "mytest.npz"], "set"),
+        (["train/car/a.xyz"], "set/train"),
+        (["training/car/a.xyz", "holdout/car/a.xyz"], "set"),
+    ],
+)
+def test_what_is_named_for_training_is_not_scored(files, path):
+    write_files(*files)
+    with pytest.raises(InputError, match="may hold training clouds"):
+        load(path)
+
+
+def test_a_class_may_be_called_train_and_a_file_latest():
+    write_files("train/train_1.xyz", "car/latest.xyz")
+    assert (load().class_names, len(load())) == (["car", "train"], 2)
+
+
+def test_columns_and_a_delimiter_reach_the_reader():
+    Path("set/car").mkdir(parents=True)
+    Path("set/car/a.csv").write_text("n|a|b|c\n7|1|2|3\n8|4|5|6\n")
+    cloud = load(normalise=False, columns=["c", "b", "a"], delimiter="|").points[0]
+    assert cloud.tolist() == [[3, 2, 1], [6, 5, 4]]
+
+
+def test_names_that_are_not_utf8_give_a_result(run_toys, cli):
+    write_files(os.fsdecode(b"caf\xe9/0/\xff.xyz"))
+    data = {"name": "files", "path": os.fsdecode(b"set/caf\xe9")}
+    results = run_toys(
+        {
+            "datasets": [data],
+            "models": [{"name": "ceiling", "height": 1.01}],
+            "attacks": [{"name": "pgd", "budget": 2}],
+        }
+    )
+    assert (results.exit_status, list(results.adversarial(results.rows[0]["id"]))) == (0, [r"0/\udcff.xyz"])
+    assert {cli("export", "out", "--format", form).exit_code for form in ("ply", "npz", "png")} == {0}

@@ -97,7 +97,7 @@ def test_random_search_needs_no_gradient_and_keeps_to_its_queries(threat):
 
     (broken, few), (impossible, all_calls) = search(0.3), search(0.7)
     assert (broken, impossible) == (True, False)
-    assert few < 400 < all_calls < 410  # the referee makes a few
+    assert few < 400 < all_calls < 420  # the checks and the referee make a few
 
 
 @pytest.mark.parametrize("bound", ["hausdorff", "displacement"])

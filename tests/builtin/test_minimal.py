@@ -5,7 +5,7 @@ from torch import nn
 
 import pcrobust
 from pcrobust import CloudRandom, Clouds, Threat
-from pcrobust_builtin.attacks.minimal import Minimal
+from pcrobust_builtin.attacks.minimal.attack import Minimal
 from pcrobust_builtin.datasets.modelnet40 import ModelNet40
 from pcrobust_builtin.datasets.shapes import Shapes
 from tests.reference.copies import plain_copy

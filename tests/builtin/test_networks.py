@@ -46,7 +46,7 @@ def assert_same_function(fast, plain, points):
 
 
 def accuracy(network, samples):
-    return np.mean(predict(network, samples.points, samples.ids, torch.device("cpu"), 0) == samples.labels)
+    return np.mean(predict(network, samples, torch.device("cpu"), 0).prediction == samples.labels)
 
 
 @pytest.mark.parametrize(

@@ -76,7 +76,7 @@ def test_tables_and_the_gate_go_by_angles(run_toys):
         ({"attack": "rotation", "threat": {"points": 3}}, "rotate mode, which has no points"),
         ({"attack": "pgd", "threat": {"angle": 3}}, "move mode, which has no angle"),
         ({"attack": "rotation", "require": {"robust_accuracy": {"min": 0.1}}}, "without a limit"),
-        ({"attack": "rotation", "require": {"median_points": {"min": 1}}}, "says nothing in rotate mode"),
+        ({"attack": "rotation", "require": {"median_points": {"min": 2}}}, "says nothing in rotate mode"),
     ],
 )
 def test_limits_that_would_mislead_are_refused(options, message):

@@ -10,7 +10,7 @@ from pypcd4 import Encoding, PointCloud
 
 from pcrobust import InputError, read_cloud
 from pcrobust.data.reading import cloud as cloud_module
-from pcrobust.data.reading.tables import parse_points
+from pcrobust.data.reading.tables import read_table
 
 POINTS = np.array([[1.5, -2.25, 3], [5400000.125, 0.5, 6], [1.5, -2.25, 3], [7, 8, 0.001]])
 LINES = ["1.5 -2.25 3", "5400000.125 0.5 6", "1.5 -2.25 3", "7 8 1e-3"]
@@ -56,7 +56,7 @@ def test_text_as_people_save_it(content):
 )
 def test_a_header_orders_the_columns_and_no_digit_is_lost(rows, delimiter, order):
     lines = [delimiter.join(str(row[axis]) for axis in order) for row in ["xyz", *rows]]
-    np.testing.assert_array_equal(parse_points("\n".join(lines)), rows)
+    np.testing.assert_array_equal(read_table("\n".join(lines)), rows)
 
 
 @pytest.mark.parametrize(
@@ -69,13 +69,13 @@ def test_a_header_orders_the_columns_and_no_digit_is_lost(rows, delimiter, order
         ("1.O 2 3\n4 5 6\n", "'1.O'"),
         ("#N/A,#N/A,#N/A\n1,2,3\n", "#N/A"),
         ("1,2,3\n#N/A,2,3\n", "#N/A"),
-        ("n/a,n/a,3.5\n1,2,3\n", "line 1 is neither"),
+        ("n/a,n/a,3.5\n1,2,3\n", "line 1 .* is no point"),
         ("1 2 3\n4 nan 6\n", "point 2 has a NaN"),
         ("1,234;5;6\n7;8;9,000\n", "decimals or thousands"),
         ("x,y,z\n1,5,2,5,3,5\n", "names 3 columns"),
-        ("x,y,height\n1,2,3\n", "0 columns named z"),
+        ("x,y,depth\n1,2,3\n", "0 of its columns .* stand for z"),
         ("0,.5,.6,.7\n1,.1,.2,.3\n2,.3,.2,.1\n", "may number the rows"),
-        ("0,1,2\n0.5,0.6,0.7\n", "may number the columns"),
+        ("0,1,2\n0.5,0.6,0.7\n", "line 1 .* does not name x"),
         ("5\n1 2 3\n", "announces 5 points"),
         ("1 2 3".encode("utf-16"), "not UTF-8"),
     ],

@@ -1,19 +1,31 @@
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pcrobust import EvaluationError, Threat
+from pcrobust import EvaluationError, Samples, Threat
 from pcrobust.judging.changes import measure_change
+from pcrobust.judging.referee import measure_changes
+from pcrobust.plugins.registry import Registry
+from pcrobust.suites.choices import choose_metrics
 from tests.reference.minimal import chamfer_and_hausdorff
 from tests.toys import rings
 
 CROSS = np.array([[1, 0, 0], [-1, 0, 0], [0, 1, 0], [0, -1, 0]], dtype=np.float32)
 
 
+def measured(clean, changed, threat):
+    records = measure_changes(
+        Samples.of([clean], [0]), [changed], threat, True, choose_metrics([], Registry())
+    )
+    return SimpleNamespace(**{name: values[0] for name, values in records.items()})
+
+
 def test_distances_are_squared_and_the_larger_direction():
-    change = measure_change(CROSS, np.vstack([CROSS, [[4, 0, 0]]]), Threat(mode="add"), True)
+    change = measured(CROSS, np.vstack([CROSS, [[4, 0, 0]]]), Threat(mode="add"))
     assert (change.added, change.removed, change.points) == (1, 0, 1)
     assert (change.hausdorff_sq, change.chamfer_sq, change.displacement) == (9, 9 / 5, 3)
 
@@ -30,7 +42,7 @@ def test_measures_equal_plain_code_in_any_units(seed, mode, scale):
         "add": np.insert(clean, rows, moved[rows], 0),
         "drop": np.delete(clean, rows, 0),
     }[mode]
-    change = measure_change(clean * scale + scale, changed * scale + scale, Threat(mode=mode), True)
+    change = measured(clean * scale + scale, changed * scale + scale, Threat(mode=mode))
     expected = chamfer_and_hausdorff(torch.from_numpy(clean), torch.from_numpy(changed))
     assert change.points == len(rows)
     assert (change.chamfer_sq, change.hausdorff_sq) == pytest.approx([x.item() for x in expected], rel=1e-5)

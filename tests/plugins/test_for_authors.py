@@ -51,6 +51,44 @@ class Whiten(pcrobust.Defense):
         return pcrobust.preprocess(model, lambda c: c.with_xyz(c.xyz / c.xyz.std(1, keepdim=True)))
 
 
+class Broken(pcrobust.Defense):
+    name = "broken"
+
+    def defend(self, model):
+        return pcrobust.preprocess(model, lambda c: c.with_xyz(c.xyz @ torch.eye(4)))
+
+
+def test_an_attack_that_moves_every_point_keeps_the_contract():
+    testing.check_attack(toys.Misbehave(how="noise"))
+
+
+def test_the_examples_metric_needs_no_new_attack_and_is_in_every_table(run_toys, cli):
+    shows = "attacks", "defenses", "success_curve", "robust_curve"
+    experiments = [{"name": show, "show": show} for show in shows]
+    run_toys(*experiments)
+    toys.calls.clear()
+    more = [EXAMPLE / "pcrobust_example.py"]
+    results = run_toys(*(each | {"metrics": ["drift"]} for each in experiments), plugins=more)
+    assert not toys.calls
+    assert [row["metrics"]["drift"] for row in results.rows] == pytest.approx([0.3 / 32] * 4)
+    assert results.records(results.rows[0]["id"])["drift"] == pytest.approx([0.3 / 32] * 10)
+    for form in "text", "markdown", "latex", "html", "summary":
+        assert cli("report", "out", "--format", form).output.count("(1e-3)") == len(shows)
+    assert "mean_drift_low" in Path("out/tables.csv").read_text(encoding="utf-8")
+
+
+@pytest.mark.parametrize("mode", ["move", "add", "drop"])
+@pytest.mark.parametrize(
+    "limits", [{"points": 3}, {"radius": 0.3}, {"points": 3, "radius": 0.3, "bound": "displacement"}]
+)
+def test_the_examples_attack_keeps_to_any_threat(mode, limits):
+    attack = Registry([EXAMPLE / "pcrobust_example.py"]).configure(pcrobust.Attack, "nudge")
+    model, clouds = testing.TinyPool(), testing.ragged_clouds((200, 150))
+    labels = model(pcrobust.Clouds.from_arrays(clouds)).argmax(1)
+    records = pcrobust.evaluate(model, clouds, labels, attack, threat={"mode": mode, **limits}).records
+    assert records["within_threat"].all() and records["points"].all()
+
+
 class Untrained(pcrobust.Model):
     name = "untrained"
 
@@ -62,7 +100,9 @@ class Untrained(pcrobust.Model):
     ("check", "plugin", "message"),
     [
         (testing.check_attack, toys.Misbehave(how="idle"), "changed nothing"),
-        (testing.check_attack, toys.Misbehave(how="noise"), "beyond the threat"),
+        (testing.check_attack, toys.Misbehave(how="add"), "move mode forbids"),
+        (testing.check_attack, toys.Misbehave(how="crash"), "it fails: ZeroDivisionError"),
+        (testing.check_defense, Broken(), "it fails: RuntimeError"),
         (testing.check_attack, toys.Misbehave(how="tensor"), "must return its clouds"),
         (testing.check_attack, Careless(), "a generator other than"),
         (testing.check_defense, Whiten(), "depend on padding"),

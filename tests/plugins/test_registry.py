@@ -51,12 +51,18 @@ def test_the_core_never_imports_a_plugin():
     assert not [path for path in sources if re.search("pcrobust_(builtin|example)", path.read_text())]
 
 
-def test_the_example_attack_works_and_editing_it_changes_its_identity(monkeypatch):
-    copy = Path("pcrobust_example.py").resolve()
-    copy.write_text((ROOT / "plugins/example/pcrobust_example.py").read_text())
-    attack = Registry([import_file(copy, monkeypatch)]).configure(pcrobust.Attack, "nudge")
+def test_the_example_attack_works(monkeypatch):
+    example = import_file(ROOT / "plugins/example/pcrobust_example.py", monkeypatch)
+    attack = Registry([example]).configure(pcrobust.Attack, "nudge")
     result = pcrobust.evaluate(toys.Ceiling(), toys.rings(3), [0] * 3, attack, threat={"radius": 0.21})
     assert (result.summary["success_rate"], result.summary["mean_points"]) == (1, 1)
-    before = attack.identity
-    copy.write_text(copy.read_text().replace("0.1", "0.2"))
-    assert attack.identity != before
+
+
+def test_a_plugin_can_supply_the_fallback_search():
+    class Package:
+        @pcrobust.hookimpl
+        def pcrobust_fallback(self, queries):
+            return toys.Lift(by=queries)
+
+    assert Registry().fallback(7, None).queries == 7
+    assert Registry([Package()]).fallback(7, None) == toys.Lift(by=7)

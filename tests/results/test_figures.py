@@ -47,7 +47,7 @@ def test_tiny_noise_counts_as_change(run_toys):
 
 def test_a_gate_fails_when_nothing_was_attacked(run_toys):
     results = run_toys(
-        {"datasets": [{"name": "rings", "wrong": 10}], "require": {"clean_accuracy": {"max": 1}}}
+        {"datasets": [{"name": "rings", "wrong": 10}], "require": {"clean_accuracy": {"max": 0.9}}}
     )
     assert (results.rows[0]["success_rate"], results.exit_status) == (None, 1)
     assert "no cloud was attacked" in results.requirements[0]["reason"]

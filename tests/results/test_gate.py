@@ -95,15 +95,15 @@ def test_assert_robust():
     for options, message in [
         ({"threat": large, "robust_accuracy": 0.1}, "robust_accuracy min 0.1: measured 0,"),
         ({"threat": small, "clean_accuracy": 0.95}, "more clouds are needed"),
-        ({"threat": small, "labels": 1, "median_points": 1}, "no cloud was attacked"),
+        ({"threat": small, "labels": 1, "median_points": 2}, "no cloud was attacked"),
     ]:
         with pytest.raises(AssertionError, match=message):
             gate(**options)
     for options, message in [
         ({}, "at least one of"),
         ({"robust_accuracy": 0.1}, "without a limit"),
-        ({"median_points": 1, "defense": "sor", "adaptive": False}, "ignores the defense"),
-        ({"median_points": 1, "attack": {"name": "pgd", "target": 1}}, "aims for one class"),
+        ({"median_points": 2, "defense": "sor", "adaptive": False}, "ignores the defense"),
+        ({"median_points": 2, "attack": {"name": "pgd", "target": 1}}, "aims for one class"),
     ]:
         with pytest.raises(InputError, match=message):
             gate(**options)
@@ -126,3 +126,30 @@ def test_results_without_the_newer_fields_still_open(run_toys, cli):
     assert {
         cli("report", "out", "--format", form).exit_code for form in ("text", "csv", "html", "junit")
     } == {0}
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"points": rings(100, top=0.4)}, "same ids as these, but other points"),
+        ({"labels": [1] + [0] * 99}, "other labels"),
+    ],
+)
+def test_a_baseline_on_other_data_is_refused(run_toys, change, message):
+    stored = {"points": rings(100), "labels": [0] * 100, "ids": [f"ring{n}" for n in range(100)]}
+    data = {"datasets": [{"name": "files", "path": "rings.npz"}]}
+    np.savez("rings.npz", **stored)
+    run_toys(MEASURED | data)
+    shutil.move("out", "before")
+    shutil.rmtree("before/store/clean")
+    assert run_toys(GATED | data, seed=1).exit_status == 0
+    np.savez("rings.npz", **stored | change)
+    with pytest.raises(InputError, match=message):
+        run_toys(GATED | data)
+
+
+def test_a_baseline_that_no_model_could_fall_below_is_refused(run_toys):
+    run_toys(MEASURED | {"attacks": ["lift"]})
+    shutil.move("out", "before")
+    with pytest.raises(InputError, match="robust accuracy is only 0"):
+        run_toys(GATED | {"attacks": ["lift"]})

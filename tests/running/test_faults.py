@@ -130,7 +130,7 @@ def test_a_file_that_cannot_be_written_stops_the_run_at_once(unbroken):
     assert_same(faulty.run("out"), unbroken)
 
 
-@pytest.mark.parametrize("room", [7, 30, 48, 49, 51])
+@pytest.mark.parametrize("room", [7, 20, 30, 33, 35])
 def test_a_disk_that_fills_at_any_file_loses_at_most_one_shard(unbroken, room, monkeypatch):
     left = iter(range(room))
 
@@ -193,3 +193,39 @@ def test_a_bad_ray_address_is_named_at_once(own_ray):
         for address in f"127.0.0.1:{deaf.getsockname()[1]}", "127.0.0.1:port":
             with pytest.raises(InputError, match=f"cannot use Ray at {address}"):
                 faulty.run("out", ray=address)
+
+
+WORKERS_ONLY = """
+import os
+from tests.toys import Ceiling
+
+DRIVER = os.getpid()
+
+class Net(Ceiling):
+    def forward(self, points):
+        assert os.getpid() != DRIVER, "as on a driver without the GPU that this code names"
+        return super().forward(points)
+"""
+
+
+def test_with_ray_only_workers_run_the_model_and_uv_uploads_nothing(own_ray, monkeypatch):
+    def init(*arguments, **options):
+        uploads.append(own_ray._private.ray_constants.RAY_ENABLE_UV_RUN_RUNTIME_ENV)
+        start(*arguments, **options)
+
+    uploads, start = [], own_ray.init
+    monkeypatch.setattr(own_ray, "init", init)
+    write_suite(count=4)
+    Path("net.py").write_text(WORKERS_ONLY)
+    assert (faulty.run("out", ray="local").exit_status, uploads) == (0, [False])
+
+
+@pytest.mark.parametrize(("can_start", "device"), [(None, "cpu"), ({"CPU": 8}, "cpu"), ({"GPU": 4}, "cuda")])
+def test_gpus_that_an_autoscaler_can_start_count(own_ray, monkeypatch, can_start, device):
+    from pcrobust.running.cluster import Cluster
+
+    monkeypatch.setattr(own_ray, "cluster_resources", lambda: {"CPU": 2})
+    monkeypatch.setattr(
+        own_ray._private.state.state, "get_max_resources_from_cluster_config", lambda: can_start
+    )
+    assert Cluster(None, False).device.type == device

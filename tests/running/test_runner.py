@@ -19,7 +19,7 @@ from tests import toys
     ],
 )
 def test_a_bad_attack_fails_its_cell_and_the_gate_but_not_the_others(run_toys, attack, reason):
-    gate = {"threat": {"radius": 0.5}, "require": {"robust_accuracy": {"min": 0}}}
+    gate = {"threat": {"radius": 0.5}, "require": {"robust_accuracy": {"min": 0.01}}}
     results = run_toys({"attacks": [attack, "lift"]} | gate)
     bad, good = results.rows
     assert (bad["status"], bad["robust_accuracy"], good["status"]) == ("failed", None, "ok")

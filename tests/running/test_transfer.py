@@ -43,3 +43,12 @@ def test_an_attack_with_a_target_cannot_meet_a_requirement(run_toys):
     gate = {"threat": {"points": 1}, "require": {"robust_accuracy": {"min": 0.5}}}
     with pytest.raises(InputError, match="aims for one class"):
         run_toys({"attacks": [{"name": "pgd", "target": 1}]} | gate)
+
+
+def test_rows_and_their_records_count_alike(run_toys):
+    experiment = {"datasets": [{"name": "rings", "wrong": 2}], "models": [LOW], "transfer_to": [HIGH]}
+    results = run_toys(experiment | {"defenses": ["none", "trim"]})
+    for row in results.rows:
+        records = results.records(row["id"])
+        assert (row["attacked"], row["successes"]) == (records["attacked"].sum(), records["success"].sum())
+    assert [row["attacked"] for row in results.rows if row["transfer"]] == [8, 8]

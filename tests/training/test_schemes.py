@@ -1,4 +1,5 @@
 import math
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -14,6 +15,7 @@ from pcrobust.nn.layers import Dense, Pointwise, PooledLinear
 from pcrobust.plugins.registry import Registry
 from pcrobust.suites.choices import choose_model
 from pcrobust.testing import TinyPool, ragged_clouds
+from pcrobust.training.attacking import attacked_in_training
 from pcrobust.training.job import TrainingJob
 from pcrobust_builtin.datasets.shapes import Shapes
 from pcrobust_builtin.training import thinning
@@ -57,9 +59,7 @@ def learner_for(network, points=32):
 def job(scheme, out="w.safetensors", epochs=3):
     chosen = choose_model({"name": "small", "scheme": scheme}, Registry([Small]))
     recipe = Recipe(epochs=epochs, points=32, batch_size=10)
-    return TrainingJob(
-        chosen.plugin, Shapes(per_class=2, points=32), recipe, chosen.scheme, Path(out), 0, Path(), CPU
-    )
+    return TrainingJob(chosen, Shapes(per_class=2, points=32), recipe, Path(out), 0, Path(), CPU)
 
 
 def spy_on_losses(learner, monkeypatch):
@@ -162,13 +162,14 @@ def test_soft_sampling_follows_the_validation_losses(monkeypatch):
 @pytest.mark.parametrize("mode", ["move", "add", "drop"])
 def test_adversarial_trains_on_the_attacks_clouds_and_leaves_the_network_trainable(mode, monkeypatch):
     attack = {"name": "frontier", "mode": mode, "points": 4, "radius": 1, "steps": 8, "searches": 1}
-    scheme = choose_model(
+    chosen = choose_model(
         {"name": "pointnet", "scheme": {"name": "adversarial", "attack": attack}}, Registry()
-    ).scheme
+    )
     network, clouds = TinyPool().requires_grad_(), ragged_clouds((32, 33, 34, 35))
     learner, clouds = learner_for(network), torch.stack([torch.from_numpy(cloud[:32]) for cloud in clouds])
     labels, seen = network(clouds).argmax(1), spy_on_losses(learner, monkeypatch)
-    scheme.loss(learner, Samples.of(clouds, labels)).backward()
+    learner.attacked = partial(attacked_in_training, chosen.training_attack, learner)
+    chosen.scheme.loss(learner, Samples.of(clouds, labels)).backward()
     fall = pcrobust.margin(network(clouds), labels) - pcrobust.margin(network(seen[0]), labels)
     assert (fall[:2] > 0.01).all() and (fall[2:].abs() < 1e-5).all()
     assert network.training and network.head.weight.grad.any()

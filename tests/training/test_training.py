@@ -7,6 +7,7 @@ import pcrobust
 from pcrobust import InputError
 from pcrobust.models.weights import read_weights
 from pcrobust.plugins.recipe import Recipe
+from pcrobust.suites.choices import ModelChoice
 from pcrobust.training.job import TrainingJob
 from pcrobust.training.optimisers import make_optimiser, make_schedule
 from pcrobust_builtin.datasets.shapes import Shapes
@@ -17,7 +18,9 @@ from pcrobust_builtin.training.standard import Standard
 def job(out, epochs=3):
     model, data = PointNet(feature_transform=False), Shapes(per_class=2, points=32)
     recipe = Recipe(epochs=epochs, points=32, batch_size=10)
-    return TrainingJob(model, data, recipe, Standard(), Path(out), 0, Path("data"), torch.device("cpu"))
+    return TrainingJob(
+        ModelChoice(model, "", Standard()), data, recipe, Path(out), 0, Path("data"), torch.device("cpu")
+    )
 
 
 def finish(training):

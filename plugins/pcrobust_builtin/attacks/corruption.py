@@ -4,11 +4,13 @@ from collections.abc import Callable
 from typing import Literal, get_args
 
 import numpy as np
+import torch
 from pydantic import Field
 from scipy.spatial import ConvexHull, KDTree
 from torch import Tensor
 
 from pcrobust import Attack, Classifier, CloudRandom, Clouds, Threat
+from pcrobust.attacks import with_normals_mapped
 
 Kind = Literal["occlusion", "density", "dropout", "jitter", "outliers", "clutter", "scale"]
 Random = np.random.Generator
@@ -88,8 +90,12 @@ def _clutter(cloud: np.ndarray, severity: int, random: Random) -> np.ndarray:
 
 
 def _scale(cloud: np.ndarray, severity: int, random: Random) -> np.ndarray:
-    xyz = cloud[:, :3] * (1 + 0.2 * severity) ** random.uniform(-1, 1, 3)
-    return np.hstack([xyz / np.linalg.norm(xyz, axis=1).max(), cloud[:, 3:]])
+    stretch = (1 + 0.2 * severity) ** random.uniform(-1, 1, 3)
+    xyz = cloud[:, :3] * stretch
+    stretched = np.hstack([xyz / np.linalg.norm(xyz, axis=1).max(), cloud[:, 3:]])
+    return with_normals_mapped(torch.from_numpy(stretched)[None], torch.from_numpy(np.diag(stretch))[None])[
+        0
+    ].numpy()
 
 
 _DAMAGE: dict[str, Callable[[np.ndarray, int, Random], np.ndarray]] = {

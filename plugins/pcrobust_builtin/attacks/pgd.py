@@ -7,7 +7,7 @@ from pydantic import PositiveFloat, PositiveInt
 from torch import Tensor
 
 from pcrobust import Classifier, CloudRandom, Clouds, TargetableAttack, Threat
-from pcrobust.attacks.gradients import ascend, capped, top_rows, unit, uphill
+from pcrobust.attacks import ascend, capped, top_rows, unit, uphill
 
 DEFAULT_BUDGETS = {"point": 0.05, "linf": 0.05, "l2": 1.0}
 # All steps together can cross the budget's ball, with some to spare (Madry et al., ICLR 2018).

@@ -5,14 +5,17 @@ from pydantic import NonNegativeInt, PositiveInt
 from torch import Tensor
 
 from pcrobust import Classifier, CloudRandom, Clouds, TargetableAttack, Threat
-from pcrobust.attacks.best import Best
-from pcrobust.attacks.chosen import most_points
-from pcrobust.attacks.goal import SAFE_MARGIN
-from pcrobust.attacks.gradients import outward, unit
-from pcrobust.attacks.slots import Slots
-from pcrobust.clouds import ranks
-from pcrobust.geometry.distances import nearest_sq
-from pcrobust.ops.kernels import take_rows
+from pcrobust.attacks import (
+    SAFE_MARGIN,
+    Best,
+    Slots,
+    most_points,
+    nearest_sq,
+    outward,
+    ranks,
+    take_rows,
+    unit,
+)
 
 DEFAULT_POINTS, DEFAULT_RADIUS = 50, 1.0
 NUDGE = 0.4  # in radii
@@ -37,12 +40,15 @@ class RandomSearch(TargetableAttack):
     def model_calls(self) -> int:
         return self.queries
 
+    def most_points(self, threat: Threat) -> int:
+        return threat.points or DEFAULT_POINTS
+
     @torch.no_grad()
     def run(
         self, model: Classifier, clouds: Clouds, labels: Tensor, threat: Threat, random: CloudRandom
     ) -> Clouds:
         goal, best, away = self.goal(model, labels), Best(clouds), outward(clouds)
-        wanted = most_points(clouds, threat).clamp(max=threat.points or DEFAULT_POINTS)
+        wanted = most_points(clouds, threat).clamp(max=self.most_points(threat))
         slots = Slots(clouds, threat, int(wanted.max()), group=1)
         radius = clouds.xyz.new_full((len(clouds),), threat.radius or DEFAULT_RADIUS)
         lowest, deadline = torch.full_like(radius, torch.inf), torch.full_like(wanted, self.queries)

@@ -7,10 +7,7 @@ from pydantic import Field
 from torch import Tensor
 
 from pcrobust import Classifier, CloudRandom, Clouds, TargetableAttack, Threat
-from pcrobust.attacks.best import Best
-from pcrobust.attacks.goal import SAFE_MARGIN
-from pcrobust.attacks.gradients import capped, unit
-from pcrobust.geometry.rotations import rotated
+from pcrobust.attacks import SAFE_MARGIN, Best, capped, rotated, unit
 
 FIRST_STEP, LAST_STEP = 0.5, 0.01  # as shares of the angle
 

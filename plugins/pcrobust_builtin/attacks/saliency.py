@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from pcrobust import Classifier, Clouds, Goal
-from pcrobust.attacks.gradients import uphill
+from pcrobust.attacks import uphill
 from pcrobust_builtin.attacks.selection import SelectionAttack
 
 

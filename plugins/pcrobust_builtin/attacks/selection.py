@@ -7,8 +7,7 @@ from pydantic import PositiveFloat, PositiveInt
 from torch import Tensor
 
 from pcrobust import Classifier, CloudRandom, Clouds, Goal, TargetableAttack, Threat
-from pcrobust.attacks.chosen import Selection, most_points
-from pcrobust.attacks.gradients import capped, top_rows, unit
+from pcrobust.attacks import Selection, capped, most_points, top_rows, unit
 
 DEFAULT_CAP = 0.05
 

@@ -4,23 +4,26 @@ import torch
 from pydantic import Field, PositiveFloat, PositiveInt
 from torch import Tensor
 
-from pcrobust import Classifier, CloudRandom, Clouds, Goal, TargetableAttack, Threat
-from pcrobust.attacks.gradients import top_rows, unit, uphill
-from pcrobust.attacks.weight_search import WeightSearch
-from pcrobust.geometry.distances import neighbour_distances
-from pcrobust.ops.kernels import take_rows
-from pcrobust.ops.neighbours import farthest_points
+from pcrobust import Classifier, CloudRandom, Clouds, Goal, Threat
+from pcrobust.attacks import (
+    farthest_points,
+    neighbour_distances,
+    take_rows,
+    top_rows,
+    unit,
+    uphill,
+)
+from pcrobust_builtin.attacks.weighted import WeightSearchAttack
 
 CANDIDATES_PER_SINK = 7
 HIGHEST_WEIGHT = 1e4
 DRIFT_WEIGHT = 5
 
 
-class Sinks(TargetableAttack):
+class Sinks(WeightSearchAttack):
     """Deforms the cloud smoothly towards a few learned points."""
 
     name = "sinks"
-    keeps_limits = False
 
     sinks: int = Field(30, ge=2, le=256)
     """How many attractors there are."""
@@ -32,10 +35,6 @@ class Sinks(TargetableAttack):
     """Adam steps in each round."""
     learning_rate: PositiveFloat = 0.1
     """Adam's rate."""
-
-    @property
-    def model_calls(self) -> int:
-        return self.rounds * (self.steps + 1)
 
     def run(
         self, model: Classifier, clouds: Clouds, labels: Tensor, threat: Threat, random: CloudRandom
@@ -55,7 +54,7 @@ class Sinks(TargetableAttack):
             distance = torch.linalg.vector_norm(shifts, dim=(1, 2)) + DRIFT_WEIGHT * drift - closest_pair
             return clouds.with_xyz(xyz + shifts), distance
 
-        search = WeightSearch(self.rounds, self.steps, self.learning_rate, HIGHEST_WEIGHT / 2, HIGHEST_WEIGHT)
+        search = self.search(HIGHEST_WEIGHT / 2, HIGHEST_WEIGHT)
         return search.run(model, goal, goal.cross_entropy, lambda: anchors, build)
 
     def _anchors(self, model: Classifier, clouds: Clouds, goal: Goal, spacing: Tensor) -> Tensor:

@@ -1,13 +1,13 @@
 """The adversarial sticks of Liu, Yu and Su, in the early form whose 210 points Kim et al. report."""
 
+import sys
+
 import torch
 from pydantic import NonNegativeInt, PositiveFloat, PositiveInt
 from torch import Tensor
 
 from pcrobust import Classifier, CloudRandom, Clouds, InputError, TargetableAttack, Threat
-from pcrobust.attacks.gradients import ascend, top_rows, unit
-from pcrobust.ops.kernels import take_rows
-from pcrobust.ops.neighbours import nearest_rows
+from pcrobust.attacks import ascend, nearest_rows, take_rows, top_rows, unit
 
 STICK_NOISE = 0.003
 
@@ -30,6 +30,9 @@ class Sticks(TargetableAttack):
     @property
     def model_calls(self) -> int:
         return self.steps + 1
+
+    def most_points(self, threat: Threat) -> int:
+        return min(self.sticks + self.stick_points, threat.points or sys.maxsize)
 
     def run(
         self, model: Classifier, clouds: Clouds, labels: Tensor, threat: Threat, random: CloudRandom

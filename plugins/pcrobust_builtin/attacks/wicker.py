@@ -7,8 +7,7 @@ from pydantic import PositiveInt
 from torch import Tensor
 
 from pcrobust import Classifier, CloudRandom, Clouds, Goal, Threat
-from pcrobust.attacks.chosen import Selection, most_points
-from pcrobust.geometry.distances import neighbour_distances
+from pcrobust.attacks import Selection, most_points, neighbour_distances
 from pcrobust_builtin.attacks.selection import SelectionAttack
 
 

@@ -6,12 +6,9 @@ import torch
 from pydantic import PositiveFloat, PositiveInt
 from torch import Tensor
 
-from pcrobust import Classifier, CloudRandom, Clouds, Goal, TargetableAttack, Threat
-from pcrobust.attacks.goal import SAFE_MARGIN
-from pcrobust.attacks.gradients import top_rows, uphill
-from pcrobust.attacks.weight_search import WeightSearch
-from pcrobust.geometry.distances import nearest_sq
-from pcrobust.ops.kernels import take_rows
+from pcrobust import Classifier, CloudRandom, Clouds, Goal, Threat
+from pcrobust.attacks import SAFE_MARGIN, nearest_sq, take_rows, top_rows, uphill
+from pcrobust_builtin.attacks.weighted import WeightSearchAttack
 
 START_NOISE = 1e-7
 ADDED_POINTS = 512
@@ -19,12 +16,11 @@ ADDED_POINTS = 512
 WEIGHTS = {"l2": (10, 80), "hausdorff": (200, 900), "chamfer": (5000, 40_000)}
 
 
-class Xiang(TargetableAttack):
+class Xiang(WeightSearchAttack):
     """Moves every point, or adds the threat's number of points (default 512), as little as will succeed."""
 
     name = "xiang"
     modes = ("move", "add")
-    keeps_limits = False
 
     distance: Literal["hausdorff", "chamfer"] = "hausdorff"
     """In add mode, the squared distance from the added points to the cloud. Move mode uses the L2 norm."""
@@ -35,9 +31,8 @@ class Xiang(TargetableAttack):
     learning_rate: PositiveFloat = 0.01
     """Adam's rate."""
 
-    @property
-    def model_calls(self) -> int:
-        return self.rounds * (self.steps + 1)
+    def most_points(self, threat: Threat) -> int | None:
+        return threat.points or (ADDED_POINTS if threat.mode == "add" else None)
 
     def run(
         self, model: Classifier, clouds: Clouds, labels: Tensor, threat: Threat, random: CloudRandom
@@ -52,13 +47,10 @@ class Xiang(TargetableAttack):
                 shifts = shifts * clouds.mask[..., None]
                 return clouds.with_xyz(places + shifts), torch.linalg.vector_norm(shifts, dim=(1, 2))
             squares = nearest_sq(places + shifts, clouds)
-            return clouds.append(places + shifts), squares.mean(
-                1
-            ) if self.distance == "chamfer" else squares.amax(1)
+            distance = squares.mean(1) if self.distance == "chamfer" else squares.amax(1)
+            return clouds.append(places + shifts), distance
 
-        search = WeightSearch(
-            self.rounds, self.steps, self.learning_rate, *WEIGHTS[self.distance if adding else "l2"]
-        )
+        search = self.search(*WEIGHTS[self.distance if adding else "l2"])
         return search.run(
             model,
             goal,

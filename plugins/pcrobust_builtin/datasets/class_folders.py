@@ -3,35 +3,43 @@
 from pathlib import Path
 
 from pcrobust import InputError
-from pcrobust.data.object_files import ObjectFile
-from pcrobust.data.reading.formats import READERS
+from pcrobust.data import ObjectFile
+from pcrobust_builtin.datasets.split_names import split_named
 
-_SPLITS = ("train", "test", "val", "valid", "validation")
 _COMPANIONS = (".mtl", ".png", ".jpg", ".jpeg", ".json", ".md", ".db", ".ini")
 
 
-def class_files(root: Path, split: str) -> tuple[list[ObjectFile], list[str], bool]:
-    """The split's files, the class names, and whether there are splits: `split/class` or `class/split`."""
+def class_files(root: Path) -> tuple[list[tuple[ObjectFile, str | None]], list[str]]:
+    """Each file with the split that it is named for, and the class names.
+
+    The split is in a folder above or below the class's, or else in the file's own name.
+    """
     tops = _folders(root)
-    if any(top.name.lower() in _SPLITS for top in tops):
-        places = [(top.name.lower(), kind.name, kind) for top in tops for kind in _folders(top)]
-    elif any(part.name.lower() in _SPLITS for top in tops for part in _folders(top)):
-        places = [(part.name.lower(), top.name, part) for top in tops for part in _folders(top)]
-        if unsplit := {top.name for top in tops} - {kind for part, kind, _ in places if part in _SPLITS}:
-            raise InputError(f"{root / min(unsplit)} has no train or test folder, unlike other classes")
-    else:
-        places = [("", top.name, top) for top in tops]
-    places = [place for place in places if place[0] in ("", *_SPLITS)]
+    splits = [top for top in tops if split_named(top.name) and _holds_classes(top)]
+    places = [(kind, split_named(top.name)) for top in splits for kind in _folders(top)]
     files = [
-        ObjectFile(path.relative_to(root).as_posix(), kind, path)
-        for part, kind, folder in places
-        if part in ("", split)
-        for path in _clouds_in(folder)
+        (ObjectFile(path.relative_to(root).as_posix(), kind.name, path), split or _split_within(kind, path))
+        for kind, split in places or [(top, None) for top in tops]
+        for path in _clouds_in(kind)
     ]
-    has_split = any(part for part, _, _ in places)
     if not files:
-        raise InputError(f"{root} has no {f'{split} ' * has_split}clouds in one folder per class")
-    return files, sorted({kind for _, kind, _ in places}), has_split
+        raise InputError(f"{root} has no clouds in one folder per class")
+    named = {file.class_name for file, split in files if split == "train"}
+    if named and (
+        unsplit := {f.class_name for f, _ in files} - {f.class_name for f, split in files if split}
+    ):
+        raise InputError(f"{root / min(unsplit)} has no train or test part, unlike other classes")
+    return files, sorted({kind.name for kind, _ in places} or {top.name for top in tops})
+
+
+def _holds_classes(folder: Path) -> bool:
+    """A class may be called "train" too, but then its folder holds files, or splits."""
+    return not all(split_named(part.name) for part in _folders(folder))
+
+
+def _split_within(kind: Path, path: Path) -> str | None:
+    names = [*path.relative_to(kind).parts[:-1], path.stem.replace(kind.name, " ")]
+    return next(filter(None, map(split_named, names)), None)
 
 
 def entries(folder: Path) -> list[Path]:
@@ -43,13 +51,15 @@ def _folders(folder: Path) -> list[Path]:
     return [path for path in entries(folder) if path.is_dir()]
 
 
+def _own_clouds(folder: Path) -> list[Path]:
+    files = (path for path in entries(folder) if not path.is_dir())
+    return [
+        p
+        for p in files
+        if p.suffix.lower() not in _COMPANIONS and p.stem.lower() not in ("readme", "license")
+    ]
+
+
 def _clouds_in(folder: Path) -> list[Path]:
-    found = []
-    for path in entries(folder):
-        if path.is_dir():
-            found += _clouds_in(path)
-        elif path.suffix.lower() not in _COMPANIONS and path.stem.lower() not in ("readme", "license"):
-            if path.suffix.lower() not in READERS:  # leaving it out would change the figures unseen
-                raise InputError(f"{path} is not in a known format: {', '.join(READERS)}")
-            found.append(path)
-    return found
+    """Also those in an unknown format, which reading refuses: skipping one would change the figures."""
+    return sorted(_own_clouds(folder) + [path for inner in _folders(folder) for path in _clouds_in(inner)])

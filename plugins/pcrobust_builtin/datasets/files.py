@@ -1,22 +1,28 @@
 """The user's own clouds: class folders, HDF5 or NPZ."""
 
-import re
 from dataclasses import replace
 from pathlib import Path
 from typing import Literal
 
 import numpy as np
-from pydantic import Field
+from pydantic import Field, NonNegativeInt
 
 from pcrobust import Dataset, InputError, Samples, read_cloud
-from pcrobust.data import array_files
-from pcrobust.data.object_files import ObjectFile, read_objects
-from pcrobust.data.reading.cloud import thinned
-from pcrobust.data.samples import MAX_POINTS
-from pcrobust.geometry.frame import UpAxis, to_unit_ball, y_up
-from pcrobust.support.hashing import derive_seed
+from pcrobust.attacks import normal_channels
+from pcrobust.data import (
+    ARRAY_SUFFIXES,
+    MAX_POINTS,
+    ObjectFile,
+    UpAxis,
+    derive_seed,
+    read_arrays,
+    read_objects,
+    thinned,
+    to_unit_ball,
+    y_up,
+)
 from pcrobust_builtin.datasets.class_folders import class_files, entries
-from pcrobust_builtin.datasets.folders import joined
+from pcrobust_builtin.datasets.split_names import in_split, split_named
 
 
 class Files(Dataset):
@@ -38,6 +44,10 @@ class Files(Dataset):
     """Whether to centre each cloud and scale it to the unit ball."""
     normals: bool = False
     """Whether to carry normals as three more channels."""
+    columns: list[NonNegativeInt | str] | None = None
+    """In text files: x, y and z, then any normals, by name or by place from 0. Default: by the header."""
+    delimiter: str | None = None
+    """In text files: the character between two values. Default: a semicolon, tab, comma or white space."""
 
     def load(self, folder: Path) -> Samples:
         if self._count is not None and not 2 <= self._count <= MAX_POINTS:
@@ -45,9 +55,9 @@ class Files(Dataset):
         if not self.path.exists():
             raise InputError(f"the path {self.path} does not exist")
         candidates = entries(self.path) if self.path.is_dir() else [self.path]
-        packed = [path for path in candidates if path.suffix.lower() in array_files.SUFFIXES]
+        packed = [path for path in candidates if path.suffix.lower() in ARRAY_SUFFIXES]
         if not packed and not self.path.is_dir():
-            raise InputError(f"{self.path} is neither a folder nor one of {', '.join(array_files.SUFFIXES)}")
+            raise InputError(f"{self.path} is neither a folder nor one of {', '.join(ARRAY_SUFFIXES)}")
         samples = self._packed(packed) if packed else self._folders()
         return replace(samples, points=[self._prepared(cloud) for cloud in samples.points])
 
@@ -56,43 +66,37 @@ class Files(Dataset):
         return None if self.points == "all" else self.points
 
     def _packed(self, files: list[Path]) -> Samples:
-        splits = [re.search("train|test", file.stem.lower()) for file in files]
-        has_split = len(files) > 1 and any(splits)
-        if has_split:
-            files = [
-                file for file, split in zip(files, splits, strict=True) if split and split[0] == self.split
-            ]
-        if not files:
-            raise InputError(f"no file in {self.path} has {self.split} in its name")
-        parts = [array_files.read_arrays(file, self.normals) for file in files]
+        named = [(file, split_named(file.stem)) for file in files]
+        chosen = in_split(self.path, named, self.split, bool(self.holdout))
+        parts = [read_arrays(files[index], self.normals) for index in chosen]
         if any(part.class_names != parts[0].class_names for part in parts):
             raise InputError(f"the files in {self.path} differ in their class names")
-        samples = joined(parts)
-        samples = samples.select(self._members(list(samples.ids), samples.labels.tolist(), has_split))
+        samples = Samples.joined(parts)
+        samples = samples.select(self._held(list(samples.ids), samples.labels.tolist()))
         randoms = (np.random.default_rng(derive_seed(name)) for name in samples.ids)
         pairs = zip(samples.points, randoms, strict=True)
         return replace(samples, points=[thinned(cloud, self._count, random) for cloud, random in pairs])
 
     def _folders(self) -> Samples:
-        files, class_names, has_split = class_files(self.path, self.split)
-        members = self._members([file.id for file in files], [file.class_name for file in files], has_split)
-        samples = read_objects(
-            [files[i] for i in members], class_names, self._read, (self.points, self.normals)
-        )
+        found, class_names = class_files(self.path)
+        named = [(file.path, split) for file, split in found]
+        files = [found[index][0] for index in in_split(self.path, named, self.split, bool(self.holdout))]
+        members = self._held([file.id for file in files], [file.class_name for file in files])
+        settings = self.points, self.normals, self.columns, self.delimiter
+        samples = read_objects([files[index] for index in members], class_names, self._read, settings)
         if all(name.isdecimal() for name in class_names):  # numbers, which a model's names need not match
-            return Samples.of(samples.points, np.array(class_names, int)[samples.labels], samples.ids)
+            return replace(samples, labels=np.array(class_names, int)[samples.labels], class_names=None)
         return samples
 
     def _read(self, file: ObjectFile) -> np.ndarray:
-        return read_cloud(file.path, self._count, self.normals, derive_seed(file.id))
+        seed = derive_seed(file.id)
+        return read_cloud(
+            file.path, self._count, self.normals, seed, columns=self.columns, delimiter=self.delimiter
+        )
 
-    def _members(self, ids: list[str], classes: list[str] | list[int], has_split: bool) -> list[int]:
-        """The clouds in this split. The holdout depends on the ids alone, so every run and seed shares it."""
-        if has_split and self.holdout:
-            raise InputError(f"{self.path} has its own train and test parts; remove holdout")
+    def _held(self, ids: list[str], classes: list[str] | list[int]) -> list[int]:
+        """This split's share under `holdout`. It depends on the ids alone, so every run has the same."""
         if not self.holdout:
-            if self.split == "train" and not has_split:
-                raise InputError(f"{self.path} has no train part; set holdout, such as 0.2, to make one")
             return list(range(len(ids)))
         by_class: dict[object, list[int]] = {}
         for index in sorted(range(len(ids)), key=lambda i: derive_seed("holdout", ids[i])):
@@ -102,5 +106,8 @@ class Files(Dataset):
 
     def _prepared(self, cloud: np.ndarray) -> np.ndarray:
         cloud = y_up(cloud, self.up)
-        cloud = to_unit_ball(cloud) if self.normalise else cloud
+        if self.normalise:
+            cloud = to_unit_ball(cloud)
+            if self.normals and not normal_channels(cloud):
+                cloud[:, 3:] /= np.linalg.norm(cloud[:, 3:], axis=1, keepdims=True).clip(1e-30)
         return np.resize(cloud, (self._count, cloud.shape[1])) if self.repeat and self._count else cloud

@@ -8,15 +8,18 @@ from functools import partial
 from pathlib import Path
 from typing import Any, ClassVar
 
-import h5py
-import numpy as np
 from pydantic import Field
 
 from pcrobust import Dataset, DatasetNotInstalled, InputError, Samples
-from pcrobust.data.object_files import ObjectFile, first_points, read_objects
-from pcrobust.data.samples import MAX_POINTS
-from pcrobust.geometry.frame import to_unit_ball
-from pcrobust.support.files import read_text
+from pcrobust.data import (
+    MAX_POINTS,
+    ObjectFile,
+    first_points,
+    read_arrays,
+    read_objects,
+    read_text,
+    to_unit_ball,
+)
 from pcrobust_builtin.datasets.shared_classes import Benchmark, only_shared, shared_label
 
 
@@ -54,25 +57,11 @@ class FolderDataset(Dataset):
         return read_objects(files, class_names, partial(first_points, points=self.points), self.points)
 
     def read_hdf5(self, file: Path, class_names: Sequence[str], ids: Sequence[str] | None = None) -> Samples:
-        """The first points of each cloud in `data`, with its `label`. Default ids: file name and row."""
-        try:
-            with h5py.File(file, "r") as stored:
-                data, labels = stored["data"], stored["label"][()]
-                if data.ndim != 3 or data.shape[2] < 3 or data.shape[1] < self.points:
-                    raise InputError(f"data has shape {data.shape}, not (clouds, {self.points} or more, 3)")
-                clouds = data[:, : self.points, :3]
-            names = [f"{file.stem}:{row}" for row in range(len(clouds))] if ids is None else ids
-            return Samples.of(clouds, labels, names, class_names)
-        except InputError as error:
-            raise InputError(f"{file}: {error}") from None
-        except (OSError, KeyError, AttributeError) as error:
-            raise InputError(f"{file} is damaged, or is not HDF5 with data and label: {error}") from None
-
-
-def joined(parts: Sequence[Samples]) -> Samples:
-    points = [cloud for part in parts for cloud in part.points]
-    ids = [name for part in parts for name in part.ids]
-    return Samples.of(points, np.concatenate([part.labels for part in parts]), ids, parts[0].class_names)
+        """The first points of each cloud."""
+        samples = read_arrays(file, ids=ids, class_names=class_names)
+        if (size := len(samples.points[0])) < self.points:
+            raise InputError(f"{file}: its clouds have {size} points, not {self.points} or more")
+        return replace(samples, points=[cloud[: self.points] for cloud in samples.points])
 
 
 def read_lines(path: Path) -> list[str]:

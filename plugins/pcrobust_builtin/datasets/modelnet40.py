@@ -4,10 +4,8 @@ from dataclasses import replace
 from pathlib import Path, PureWindowsPath
 
 from pcrobust import InputError, Samples
-from pcrobust.data.downloads import Archive
-from pcrobust.data.object_files import ObjectFile
-from pcrobust.geometry.frame import y_up
-from pcrobust_builtin.datasets.folders import FolderDataset, joined, read_json_list, read_lines
+from pcrobust.data import Archive, ObjectFile, y_up
+from pcrobust_builtin.datasets.folders import FolderDataset, read_json_list, read_lines
 
 CLASS_NAMES = (
     *("airplane", "bathtub", "bed", "bench", "bookshelf", "bottle", "bowl", "car", "chair", "cone"),
@@ -74,7 +72,7 @@ class ModelNet40(FolderDataset):
         if missing := next((file for file in files if not file.is_file()), None):
             raise InputError(f"{missing} is missing, though {listing.name} lists it")
         class_names = read_lines(names_file) if names_file.exists() else CLASS_NAMES
-        return joined([self.read_hdf5(file, class_names, self._ids(file)) for file in files])
+        return Samples.joined([self.read_hdf5(file, class_names, self._ids(file)) for file in files])
 
     def _ids(self, file: Path) -> list[str] | None:
         number = file.stem.removeprefix(f"ply_data_{self.split}")

@@ -3,8 +3,7 @@
 from pathlib import Path, PurePosixPath
 
 from pcrobust import InputError, Samples
-from pcrobust.data.object_files import ObjectFile
-from pcrobust.support.hashing import derive_seed
+from pcrobust.data import ObjectFile, derive_seed
 from pcrobust_builtin.datasets.folders import FolderDataset, read_json_list, read_lines
 
 SYNSET = "[0-9]" * 8

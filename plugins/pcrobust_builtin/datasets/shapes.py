@@ -7,10 +7,7 @@ import numpy as np
 from pydantic import Field
 
 from pcrobust import Dataset, Samples
-from pcrobust.data.reading.cloud import sample_surface
-from pcrobust.data.samples import MAX_POINTS
-from pcrobust.geometry.frame import to_unit_ball
-from pcrobust.support.hashing import derive_seed
+from pcrobust.data import MAX_POINTS, derive_seed, sample_surface, to_unit_ball
 from pcrobust_builtin.datasets.modelnet40 import CLASS_NAMES
 from pcrobust_builtin.datasets.surfaces import box, revolved, turned
 

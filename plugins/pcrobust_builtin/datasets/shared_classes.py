@@ -1,11 +1,12 @@
 """The classes that CAD datasets share with ScanObjectNN, as in MetaSets (Huang et al., CVPR 2021)."""
 
+from dataclasses import replace
 from typing import Literal
 
 import numpy as np
 
 from pcrobust import InputError, Samples
-from pcrobust.data.samples import class_key
+from pcrobust.data import class_key
 
 Benchmark = Literal["modelnet11", "shapenet9"]
 
@@ -49,4 +50,4 @@ def only_shared(benchmark: Benchmark, samples: Samples) -> Samples:
     if missing := [name for label, name in enumerate(names) if label not in labels]:
         raise InputError(f"it lacks these classes of {benchmark}: {', '.join(missing)}")
     kept = samples.select(index for index, label in enumerate(samples.labels) if labels[label] is not None)
-    return Samples.of(kept.points, np.array([labels[label] for label in kept.labels]), kept.ids, names)
+    return replace(kept, labels=np.array([labels[label] for label in kept.labels]), class_names=names)

@@ -3,7 +3,7 @@
 from torch import Tensor
 
 from pcrobust import Clouds
-from pcrobust.clouds import ranks
+from pcrobust.attacks import ranks
 
 
 def drop_highest(clouds: Clouds, scores: Tensor, count: int) -> Clouds:

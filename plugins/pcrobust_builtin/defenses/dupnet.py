@@ -6,8 +6,7 @@ import torch
 from torch import nn
 
 from pcrobust import Classifier, Clouds
-from pcrobust.ops.kernels import take_rows
-from pcrobust.ops.neighbours import farthest_points
+from pcrobust.attacks import farthest_points, take_rows
 from pcrobust_builtin.defenses.punet import POINTS, RATIO, SHIPPED_WEIGHTS, load_punet
 from pcrobust_builtin.defenses.sor import OutlierRemoval
 

@@ -5,10 +5,9 @@ from pydantic import Field
 from torch import Tensor
 from torch.nn import functional
 
-from pcrobust import Classifier, Clouds, Defense
-from pcrobust.models.wrap import as_logits
-from pcrobust.ops.kernels import take_rows
-from pcrobust.threat import Mode
+from pcrobust import Classifier, Clouds, Defense, Wrapper, capability
+from pcrobust.attacks import Mode, take_rows
+from pcrobust.models import as_logits
 
 _WORD = 2**32 - 1
 
@@ -25,11 +24,12 @@ class PartitionVote(Defense):
         return Voting(model, self.groups)
 
 
-class Voting(Classifier):
+class Voting(Wrapper):
+    passes = "none"  # the model never sees a whole cloud
+
     def __init__(self, model: Classifier, groups: int) -> None:
-        super().__init__()
-        self.model, self.groups = model, groups
-        self.class_names, self.random = model.class_names, model.random
+        super().__init__(model)
+        self.groups, self.inlier_group = groups, 1
         self.cpu_batch_points = max(1, model.cpu_batch_points // 2)  # padding about doubles the groups
 
     def logits(self, clouds: Clouds) -> Tensor:
@@ -38,13 +38,7 @@ class Voting(Classifier):
         classes = torch.arange(votes.shape[1], device=votes.device)
         return votes - (classes + 1) / (len(classes) + 1) + (soft - soft.detach())
 
-    def stand_in(self) -> Classifier:
-        return Voting(self.model.stand_in(), self.groups)
-
-    @property
-    def capabilities(self) -> frozenset[str]:
-        return frozenset({"certified_points"})
-
+    @capability()
     def certified_points(self, clouds: Clouds, mode: Mode) -> Tensor:
         return certified_points(self._votes(clouds)[0], mode)
 

@@ -7,11 +7,10 @@ import torch
 from torch import Tensor, nn
 
 from pcrobust import InputError
-from pcrobust.models.weights import load_tensors, read_weights
+from pcrobust.attacks import ball_members, farthest_points, k_nearest, take_rows
+from pcrobust.models import load_tensors, read_weights
+from pcrobust.nn import linear_max, pointwise
 from pcrobust.nn.local_layers import grouped_linear
-from pcrobust.ops.kernels import pointwise, take_rows
-from pcrobust.ops.neighbours import ball_members, farthest_points, k_nearest
-from pcrobust.ops.pooling import linear_max
 from pcrobust_builtin.models.checkpoints import renamed
 
 POINTS = 1024

@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 from pydantic import Field, NonNegativeFloat
 
 from pcrobust import Classifier, Clouds, Defense, preprocess
-from pcrobust.geometry.distances import neighbour_distances
+from pcrobust.attacks import neighbour_distances
 
 
 class Preset(NamedTuple):

@@ -7,11 +7,10 @@ from pydantic import Field
 from torch import Tensor, nn
 
 from pcrobust import Classifier, Clouds, Network
-from pcrobust.models.weights import load_tensors
+from pcrobust.models import load_tensors
+from pcrobust.nn import k_nearest, max_and_mean
 from pcrobust.nn.layers import Dense, Pointwise
 from pcrobust.nn.local_layers import EdgeConv
-from pcrobust.ops.neighbours import k_nearest
-from pcrobust.ops.pooling import max_and_mean
 from pcrobust_builtin.models.checkpoints import matrix_shape, module_names, renamed
 from pcrobust_builtin.models.inputs import network_input
 from pcrobust_builtin.models.recipes import PUBLISHED, SHORT

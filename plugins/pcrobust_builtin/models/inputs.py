@@ -3,7 +3,7 @@
 from torch import Tensor, nn
 
 from pcrobust import Clouds, InputError
-from pcrobust.ops.kernels import share_gradient_among_copies
+from pcrobust.nn import share_gradient_among_copies
 
 
 def network_input(clouds: Clouds, channels: int, network: nn.Module) -> Tensor:

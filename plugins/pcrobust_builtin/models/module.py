@@ -1,6 +1,5 @@
 """Any torch module, named by its import path."""
 
-import sys
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -9,10 +8,7 @@ from pydantic import Field, NonNegativeInt
 from torch import nn
 
 from pcrobust import Classifier, InputError, Network, Recipe, wrap
-from pcrobust.models.weights import load_tensors, read_weights
-from pcrobust.models.wrap import Layout, SingleScore
-from pcrobust.support.hashing import digest_files
-from pcrobust.support.user_code import find_object, importable
+from pcrobust.models import Layout, SingleScore, build_from, load_tensors, read_weights
 
 
 class ImportedModule(Network):
@@ -45,23 +41,13 @@ class ImportedModule(Network):
         return not self.training
 
     def _built(self) -> tuple[Classifier, nn.Module]:
-        source = self.root / self.factory.rpartition(":")[0]
-        with importable(self.root, *([source.parent] if source.suffix == ".py" else [])):
-            factory = find_object(self.factory, self.root)
-            module = factory if isinstance(factory, nn.Module) else factory(**self.args)
-            files = [
-                Path(file)
-                for known in list(sys.modules.values())
-                if (file := getattr(known, "__dict__", {}).get("__file__"))
-            ]
+        module, sources = build_from(
+            self.factory,
+            self.root,
+            lambda found: found if isinstance(found, nn.Module) else found(**self.args),
+        )
         classifier = wrap(module, self.layout, self.class_names, self.output, self.single_score)
-        # Any of the project's own code may change what the model does.
-        own = [
-            file
-            for file in files
-            if file.is_relative_to(self.root.resolve()) and "site-packages" not in file.parts
-        ]
-        classifier.code_digest = digest_files(own)
+        classifier.sources = sources
         return classifier, module
 
     def load(self) -> Classifier:
@@ -70,7 +56,10 @@ class ImportedModule(Network):
         classifier, module = self._built()
         if self.weights:
             stored = read_weights(self.weights)
-            classifier.class_names = classifier.class_names or stored.class_names
+            classifier.class_names, classifier.card = (
+                classifier.class_names or stored.class_names,
+                stored.card,
+            )
             try:
                 load_tensors(module, stored.tensors)
             except InputError as error:
@@ -79,5 +68,6 @@ class ImportedModule(Network):
                 ) from None
         return classifier
 
-    def _identifying_params(self) -> dict[str, Any]:
+    @property
+    def identifying_params(self) -> dict[str, Any]:
         return self.model_dump(mode="json", exclude={"weights", "root"})

@@ -8,11 +8,10 @@ from torch import Tensor, nn
 from torch.nn.functional import scaled_dot_product_attention
 
 from pcrobust import Classifier, Clouds, InputError, Network
-from pcrobust.models.weights import load_tensors
+from pcrobust.models import load_tensors
+from pcrobust.nn import farthest_points, k_nearest, take_rows, transposed_product
 from pcrobust.nn.layers import Dense, Pointwise, PooledLinear
 from pcrobust.nn.local_layers import Grouped, flat_rows, in_pairs, neighbour_max
-from pcrobust.ops.kernels import take_rows, transposed_product
-from pcrobust.ops.neighbours import farthest_points, k_nearest
 from pcrobust_builtin.models.checkpoints import matrix_shape
 from pcrobust_builtin.models.inputs import network_input
 from pcrobust_builtin.models.recipes import PUBLISHED, SHORT

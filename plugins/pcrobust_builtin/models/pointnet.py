@@ -5,8 +5,8 @@ from pathlib import Path
 import torch
 from torch import Tensor, nn
 
-from pcrobust import Classifier, Clouds, Network
-from pcrobust.models.weights import load_tensors
+from pcrobust import Classifier, Clouds, Network, capability
+from pcrobust.models import load_tensors
 from pcrobust.nn.layers import Dense, Pointwise, PooledLinear
 from pcrobust_builtin.models.checkpoints import matrix_shape, renamed
 from pcrobust_builtin.models.inputs import network_input
@@ -62,10 +62,7 @@ class PointNetClassifier(Classifier):
         # The transform starts as the identity, where the plain norm has no second derivative.
         return logits, ORTHOGONALITY_WEIGHT * (deviation.square().sum((1, 2)) + 1e-8).sqrt().mean()
 
-    @property
-    def capabilities(self) -> frozenset[str]:
-        return frozenset({"critical_points"})
-
+    @capability(hint=True)
     @torch.no_grad()
     def critical_points(self, clouds: Clouds) -> Tensor:
         winners = self.pool.winners(self._point_features(clouds)[0], self.second)

@@ -10,11 +10,10 @@ import torch
 from torch import Tensor, nn
 
 from pcrobust import Classifier, Clouds, InputError, Network
-from pcrobust.models.weights import load_tensors
+from pcrobust.models import load_tensors
+from pcrobust.nn import ball_members, farthest_points, take_rows
 from pcrobust.nn.layers import Dense, Pointwise, PooledLinear
 from pcrobust.nn.local_layers import Grouped, in_pairs
-from pcrobust.ops.kernels import take_rows
-from pcrobust.ops.neighbours import ball_members, farthest_points
 from pcrobust_builtin.models.checkpoints import matrix_shape, module_names, renamed
 from pcrobust_builtin.models.inputs import network_input
 from pcrobust_builtin.models.recipes import PUBLISHED, SHORT

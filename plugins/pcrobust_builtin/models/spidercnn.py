@@ -7,11 +7,9 @@ import torch
 from torch import Tensor, nn
 
 from pcrobust import Classifier, Clouds, Network
+from pcrobust.nn import offsets_to_nearest, pointwise, two_largest
 from pcrobust.nn.layers import Dense
 from pcrobust.nn.local_layers import flat_rows
-from pcrobust.ops.kernels import pointwise
-from pcrobust.ops.neighbours import offsets_to_nearest
-from pcrobust.ops.pooling import two_largest
 from pcrobust_builtin.models.inputs import network_input
 from pcrobust_builtin.models.recipes import POINTNET_PUBLISHED, SHORT
 

@@ -8,7 +8,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from pcrobust import Classifier, Goal, Learner, Samples, Validation
-from pcrobust.geometry.rotations import (
+from pcrobust.attacks import (
     exponential,
     geodesic_distance,
     projected_gradient,

@@ -9,10 +9,8 @@ import torch
 from torch import Tensor
 
 from pcrobust import Clouds
-from pcrobust.geometry.distances import nearest_sq
-from pcrobust.models.weights import Weights, half_precision, load_tensors, write_weights
-from pcrobust.support.devices import choose_device
-from pcrobust.support.randomness import seeded
+from pcrobust.attacks import nearest_sq
+from pcrobust.models import Weights, choose_device, half_precision, load_tensors, seeded, write_weights
 from pcrobust_builtin.datasets.shapes import Shapes
 from pcrobust_builtin.defenses.punet import JOINED_WIDTH, POINTS, RADII, RATIO, PUNet, Stack
 

@@ -4,7 +4,7 @@ from pydantic import Field
 from torch import Tensor
 
 from pcrobust import Learner, Samples, Scheme
-from pcrobust.geometry.rotations import random_vectors, rotated
+from pcrobust.attacks import random_vectors, rotated
 
 
 class Standard(Scheme):

@@ -9,8 +9,8 @@ from torch import Tensor
 from torch.nn import functional
 
 from pcrobust import Samples
-from pcrobust.geometry.frame import to_unit_ball
-from pcrobust.geometry.rotations import random_vectors, rotated
+from pcrobust.attacks import random_vectors, rotated
+from pcrobust.data import to_unit_ball
 
 
 def drop_patch(cloud: Tensor, share: float) -> Tensor:

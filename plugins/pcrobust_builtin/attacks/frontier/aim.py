@@ -4,9 +4,7 @@ import torch
 from torch import Tensor
 
 from pcrobust import Classifier, Clouds, Goal
-from pcrobust.attacks.best import Best
-from pcrobust.attacks.goal import SAFE_MARGIN
-from pcrobust.attacks.pools import has_only_pools
+from pcrobust.attacks import SAFE_MARGIN, Best, has_only_pools
 
 # Of the maximum over rival classes, in standard deviations of the clean logits. Pushing several rivals at
 # once finds the one that gives way most, which is often not the nearest.

@@ -1,10 +1,12 @@
 """The `frontier` plugin."""
 
+from contextlib import suppress
+
 from pydantic import Field, PositiveInt
 from torch import Tensor
 
 from pcrobust import Classifier, CloudRandom, Clouds, TargetableAttack, Threat
-from pcrobust.attacks.best import Best
+from pcrobust.attacks import Best, NoPools
 from pcrobust_builtin.attacks.frontier.aim import Aim
 from pcrobust_builtin.attacks.frontier.dropping import drop_points
 from pcrobust_builtin.attacks.frontier.placing import Placing
@@ -33,11 +35,12 @@ class Frontier(TargetableAttack):
         self, model: Classifier, clouds: Clouds, labels: Tensor, threat: Threat, random: CloudRandom
     ) -> Clouds:
         aim = Aim(model, clouds, self.goal(model, labels))
-        best = self._search(aim, clouds, threat, random)
-        if aim.prices_points and not aim.confirms(best):
+        if aim.prices_points:
+            with suppress(NoPools):
+                if aim.confirms(best := self._search(aim, clouds, threat, random)):
+                    return best.clouds
             aim.prices_points = False
-            best = self._search(aim, clouds, threat, random)
-        return best.clouds
+        return self._search(aim, clouds, threat, random).clouds
 
     def _search(self, aim: Aim, clouds: Clouds, threat: Threat, random: CloudRandom) -> Best:
         best, group = Best(clouds), aim.model.inlier_group

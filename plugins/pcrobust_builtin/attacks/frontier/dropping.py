@@ -7,12 +7,7 @@ import torch
 from torch import Tensor
 
 from pcrobust import CloudRandom, Clouds, Threat
-from pcrobust.attacks.best import Best
-from pcrobust.attacks.chosen import Selection, most_points
-from pcrobust.attacks.pools import Pools
-from pcrobust.clouds import ranks
-from pcrobust.geometry.distances import nearest_sq
-from pcrobust.ops.neighbours import offsets_to_nearest
+from pcrobust.attacks import Best, Pools, Selection, most_points, nearest_sq, offsets_to_nearest, ranks
 from pcrobust_builtin.attacks.frontier.aim import Aim
 
 STAND_INS = 4  # a dropped point acts like one moved to the mean of this many neighbours

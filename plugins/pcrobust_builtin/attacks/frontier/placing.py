@@ -4,10 +4,7 @@ import itertools
 import math
 
 from pcrobust import CloudRandom, Clouds, Threat
-from pcrobust.attacks.best import Best
-from pcrobust.attacks.chosen import most_points
-from pcrobust.attacks.gradients import unit
-from pcrobust.attacks.slots import Slots
+from pcrobust.attacks import Best, Slots, most_points, unit
 from pcrobust_builtin.attacks.frontier.aim import Aim
 from pcrobust_builtin.attacks.frontier.budgets import FewestPoints, LeastDistance
 from pcrobust_builtin.attacks.frontier.swaps import Swaps

@@ -6,13 +6,18 @@ import torch
 from torch import Tensor
 
 from pcrobust import CloudRandom, Clouds
-from pcrobust.attacks.gradients import capped, outward, unit
-from pcrobust.attacks.pools import Pools
-from pcrobust.attacks.slots import Slots
-from pcrobust.clouds import best_first, ranks
-from pcrobust.geometry.distances import neighbour_distances
-from pcrobust.ops.kernels import take_rows
-from pcrobust.ops.neighbours import nearest_rows
+from pcrobust.attacks import (
+    Pools,
+    Slots,
+    best_first,
+    capped,
+    nearest_rows,
+    neighbour_distances,
+    outward,
+    ranks,
+    take_rows,
+    unit,
+)
 from pcrobust_builtin.attacks.frontier.aim import Aim
 from pcrobust_builtin.attacks.frontier.budgets import Budget
 from pcrobust_builtin.attacks.frontier.trials import CYCLE
@@ -97,7 +102,7 @@ class Swaps:
         return best
 
     def _within(self, slots: Slots, points: Tensor, rows: Tensor, limit: Tensor) -> Tensor:
-        anchors = take_rows(slots.xyz, rows if slots.tethered else nearest_rows(points, slots.xyz))
+        anchors = slots.anchors(points, rows)
         return anchors + capped(points - anchors, limit)
 
     def _change_sources(self, slots: Slots, radius: Tensor) -> None:

@@ -4,8 +4,7 @@ import torch
 from torch import Tensor
 
 from pcrobust import CloudRandom
-from pcrobust.attacks.gradients import unit
-from pcrobust.attacks.slots import Slots
+from pcrobust.attacks import Slots, unit
 from pcrobust_builtin.attacks.frontier.aim import Aim
 from pcrobust_builtin.attacks.frontier.budgets import Budget
 

@@ -1,0 +1,59 @@
+"""A clean cloud beside what an attack made of it."""
+
+from functools import cached_property
+
+import numpy as np
+from scipy.spatial import KDTree
+
+from pcrobust.geometry.frame import centre_and_radius
+from pcrobust.geometry.matching import match_rows
+
+
+class CloudPair:
+    """What a metric measures. Coordinates and distances are in the clean cloud's unit frame."""
+
+    def __init__(self, clean: np.ndarray, attacked: np.ndarray, rows_correspond: bool) -> None:
+        self._clean, self._attacked, self._rows_correspond = clean[:, :3], attacked[:, :3], rows_correspond
+        self._centre, self.radius = centre_and_radius(clean)
+        matches = match_rows(clean, attacked)
+        self._arrived = self._attacked[matches < 0]
+        self._left = np.delete(self._clean, matches[matches >= 0], axis=0)
+        self.added, self.removed = len(self._arrived), len(self._left)
+
+    @cached_property
+    def clean(self) -> np.ndarray:
+        """(n, 3)."""
+        return (self._clean - self._centre) / self.radius
+
+    @cached_property
+    def attacked(self) -> np.ndarray:
+        """(m, 3)."""
+        return (self._attacked - self._centre) / self.radius
+
+    @cached_property
+    def outward(self) -> np.ndarray:
+        """For each point that is new, its distance from the clean cloud."""
+        return _distances(self._arrived, self._clean) / self.radius
+
+    @cached_property
+    def inward(self) -> np.ndarray:
+        """For each clean point that is gone, its distance from the attacked cloud."""
+        return _distances(self._left, self._attacked) / self.radius
+
+    @property
+    def hausdorff(self) -> float:
+        """The largest of `outward` and `inward`."""
+        return float(max(self.outward.max(initial=0), self.inward.max(initial=0)))
+
+    @property
+    def displacement(self) -> float:
+        """The longest move of a point or, where points were added, the largest of `outward`."""
+        if not self._rows_correspond:
+            return float(self.outward.max(initial=0))
+        return float(
+            np.linalg.norm(self._attacked.astype(np.float64) - self._clean, axis=1).max() / self.radius
+        )
+
+
+def _distances(points: np.ndarray, cloud: np.ndarray) -> np.ndarray:
+    return KDTree(cloud).query(points)[0] if len(points) else np.zeros(0)

@@ -1,0 +1,1 @@
+"""The minimal attack of Kim, Hua, Nguyen and Yeung (ICCV 2021)."""
