@@ -1,3 +1,4 @@
+import ast
 import json
 import re
 from pathlib import Path
@@ -14,7 +15,7 @@ from pcrobust.suites.reader import parse_yaml
 from pcrobust.suites.suite import load_suite
 from pcrobust.training.job import TrainingJob
 from pcrobust_builtin.datasets.shapes import Shapes
-from tests import toys
+from tests import kit_page, toys
 
 DOCS = Path(__file__).parents[1] / "docs"
 
@@ -104,3 +105,29 @@ def test_links_lead_somewhere():
                     page,
                     anchor,
                 )
+
+
+def test_the_kit_page_is_up_to_date():
+    assert (DOCS / "kit.md").read_text(encoding="utf-8") == kit_page.page()
+
+
+def test_built_in_plugins_import_only_documented_names():
+    public, manual = (
+        kit_page.public_names(),
+        (DOCS / "plugins.md").read_text() + (DOCS / "python.md").read_text(),
+    )
+    public["pcrobust"] += tuple(name for name in pcrobust.__all__ if re.search(rf"\b{name}\b", manual))
+    imports = [
+        (node.module, alias.name)
+        for path in (DOCS.parent / "plugins").rglob("*.py")
+        for node in ast.walk(ast.parse(path.read_text(encoding="utf-8")))
+        if isinstance(node, ast.ImportFrom) and node.module.split(".")[0] == "pcrobust"
+        for alias in node.names
+    ]
+    assert imports and not {(module, name) for module, name in imports if name not in public.get(module, ())}
+
+
+def test_the_metric_example_runs():
+    metric = names_defined_by("plugins.md")["TotalShift"]()
+    result = pcrobust.evaluate(toys.Ceiling(), toys.rings(2), [0, 0], toys.Lift(), metrics=[metric])
+    assert result.summary["metrics"]["total_shift"] == pytest.approx(0.3)

@@ -5,6 +5,7 @@ that one is parsed here: three small pickles, the content's pickle, a list of st
 """
 
 import io
+import math
 import pickle
 import pickletools
 import re
@@ -21,6 +22,7 @@ from torch import Tensor
 from pcrobust.errors import InputError
 
 MAX_UNPACKED_BYTES = 2**34
+_MOST_EXPANDED_VALUES = 2**22
 _OLD_MAGIC = 0x1950A86A20F9469CFC6C
 # How the files start that people get in a checkpoint's place.
 _LOOKALIKES = {
@@ -155,6 +157,8 @@ class _OldFormat:
 
 
 def _tensor(storage: Tensor, offset: int, size: Any, stride: Any, *flags: Any) -> Tensor:
+    if math.prod(size) > max(len(storage), _MOST_EXPANDED_VALUES):  # a pickle can write to all of them
+        raise ValueError("a tensor has more values than are stored")
     return storage.as_strided(size, stride, storage.storage_offset() + offset)
 
 

@@ -174,3 +174,23 @@ def test_files_as_published(real_data):
         plain = np.loadtxt(real_data / "formats" / name, **options)[:, :3]
         np.testing.assert_allclose(clouds[name], plain, rtol=1e-6)
     assert (np.ptp(clouds["milk.pcd"], axis=0) < 0.4).all()  # a carton, in metres
+
+
+@pytest.mark.parametrize(
+    ("name", "place", "cause"),
+    [
+        ("cloud.las", 96, "before its header"),
+        ("cloud.las", 100, "before its header"),
+        ("cloud.laz", None, "chunks"),
+    ],
+)
+def test_a_las_file_that_announces_gigabytes_is_refused(name, place, cause):
+    write_binaries()
+    laspy.read("cloud.las").write("cloud.laz")
+    content = bytearray(Path(name).read_bytes())
+    if place is None:
+        start = int.from_bytes(content[96:100], "little")
+        place = int.from_bytes(content[start : start + 8], "little") + 4
+    content[place : place + 4] = b"\xff" * 4
+    with pytest.raises(InputError, match=cause):
+        read_cloud(saved(name, bytes(content)))

@@ -119,11 +119,11 @@ def test_other_files_stay_and_outdated_figures_go(run_toys):
 
 def test_a_folder_of_release_0_3_0_is_taken_over_but_not_a_users_file_in_it(run_toys):
     shutil.copytree(RELEASED / "quick", "out")
-    shutil.move("out/tables.md", "tables.md")
     Path("out/tables.md").write_text("## My own tables")
     with pytest.raises(InputError, match="tables.md"):
         run_toys()
-    shutil.move("tables.md", "out/tables.md")
+    shutil.rmtree("out")
+    shutil.copytree(RELEASED / "quick", "out")
     assert run_toys().exit_status == 0 and "rings" in shown("tables.md")
     (kept,) = Path("out").glob("results.earlier-*.json")
     assert pcrobust.load_results(kept).rows == pcrobust.load_results(RELEASED / "quick").rows

@@ -56,9 +56,9 @@ def reading(path: Path) -> Iterator[None]:
     try:
         with np.errstate(all="ignore"):  # values that are not finite are refused by name
             yield
-    except InputError:
+    except InputError, KeyboardInterrupt:
         raise
-    except Exception as error:  # a damaged file can make a library raise nearly anything
+    except BaseException as error:  # a damaged file can make a library raise anything, even a Rust panic
         reason = error if type(error) is ValueError else f"it is damaged ({type(error).__name__}: {error})"
         raise InputError(f"{path} cannot be read: {reason!s:.300}") from None
 

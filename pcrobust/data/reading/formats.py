@@ -6,16 +6,16 @@ from pathlib import Path
 import numpy as np
 
 from pcrobust.data.reading.columns import named_points, unnamed_points
+from pcrobust.data.reading.las import read_las
 from pcrobust.data.reading.obj import read_obj
 from pcrobust.data.reading.off import read_off
 from pcrobust.data.reading.pcd import read_pcd
 from pcrobust.data.reading.ply import read_ply
 from pcrobust.data.reading.stl import read_stl
-from pcrobust.data.reading.stored import Stored, check_count, limited
+from pcrobust.data.reading.stored import Stored
 from pcrobust.data.samples import is_channels_first
 
 TABLE_SUFFIXES = (".xyz", ".pts", ".txt", ".csv")
-_LAS_CHUNK = 2**18  # points
 
 
 def _read_npy(path: Path, normals: bool) -> Stored:
@@ -27,19 +27,8 @@ def _read_npy(path: Path, normals: bool) -> Stored:
     return Stored(np.array(unnamed_points(array, normals)))
 
 
-def _read_las(path: Path, normals: bool) -> Stored:
-    import laspy
-
-    with laspy.open(path, read_evlrs=False) as file:
-        count = limited(file.header.point_count)
-        chunks = [np.stack([chunk.x, chunk.y, chunk.z], 1) for chunk in file.chunk_iterator(_LAS_CHUNK)]
-    points = np.concatenate([np.zeros((0, 3)), *chunks])
-    check_count(len(points), count, "points")
-    return Stored(points)
-
-
 READERS: dict[str, Callable[[Path, bool], Stored]] = {
     **{".npy": _read_npy, ".ply": read_ply, ".off": read_off, ".obj": read_obj, ".stl": read_stl},
-    **{".pcd": read_pcd, ".las": _read_las, ".laz": _read_las},
+    **{".pcd": read_pcd, ".las": read_las, ".laz": read_las},
 }
 CLOUD_SUFFIXES = (*READERS, *TABLE_SUFFIXES)
