@@ -127,3 +127,7 @@ def test_strips_of_triangles_keep_their_side():
     assert (cloud[:, 3:] == [0, 0, 1]).all() and (cloud[:, :2].sum(1) > 1).mean() == pytest.approx(
         0.5, abs=0.1
     )
+
+
+def test_a_first_point_that_counts_up_is_a_point_under_a_header():
+    assert read_cloud(saved("scan.txt", "x y z\n0 1 2\n0.5 1 2\n")).tolist() == [[0, 1, 2], [0.5, 1, 2]]

@@ -71,11 +71,16 @@ class _Table:
         if first is None:
             raise ValueError(f"none of its first {_MOST_HEADING_LINES} lines is a point")
         below = [line for line in content if line.number >= first.number]
-        if self._numbers_the_columns(below):
+        named = any(
+            {*AXES[:3]} <= {*axes_named(self._names(line))}
+            for line in lines[: lines.index(first)][-_SAMPLED_LINES:]
+        )
+        if not named and self._numbers_the_columns(below):
             below = below[1:]
         self.heading = [line for line in lines if line.number < below[0].number][-_MOST_HEADING_LINES:]
         counts = [line for line in self.heading if _COUNT.fullmatch(line.text)]
-        repeated = {line.text for line in self.heading} - {line.text for line in counts}  # in joined files
+        # Files that were joined repeat their heading.
+        repeated = {line.text for line in self.heading if line.number < first.number and line not in counts}
         self.rows = _counted_rows(counts[-1:] + [line for line in below if line.text not in repeated])
 
     def split(self, text: str) -> list[str]:
