@@ -69,7 +69,7 @@ def test_the_paper_tutorial(follow):
     with h5py.File("data/modelnet40/ply_data_test0.h5", "w") as file:
         file["data"], file["label"] = np.stack(shapes.points), [0]
     follow("paper.md")
-    assert {path.suffix for path in Path("results/paper/export").rglob("*.*")} == {".pdf", ".ply"}
+    assert {path.suffix for path in Path("results/paper/export").rglob("[!.]*.*")} == {".pdf", ".ply"}
 
 
 def test_scans_are_trained_on_and_attacked(follow):

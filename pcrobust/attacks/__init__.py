@@ -6,6 +6,7 @@ from pcrobust.attacks.goal import SAFE_MARGIN
 from pcrobust.attacks.gradients import ascend, capped, outward, top_rows, unit, uphill
 from pcrobust.attacks.pools import NoPools, Pools, has_only_pools
 from pcrobust.attacks.projection import apply_shifts, project
+from pcrobust.attacks.searched import Searched
 from pcrobust.attacks.slots import Slots
 from pcrobust.attacks.weight_search import WeightSearch
 from pcrobust.clouds import best_first, ranks, true_rows
@@ -24,6 +25,7 @@ from pcrobust.ops.neighbours import ball_members, farthest_points, k_nearest, ne
 from pcrobust.threat import Mode
 
 __all__ = [
+    "Searched",
     "SAFE_MARGIN",
     "hinge",
     "take_rows",

@@ -33,10 +33,11 @@ class ShardAttack:
         """The attacked clouds, and notes on how they were made."""
         started, choice = time.perf_counter(), self._choice
         outputs = self._generated(choice.plugin, choice.threat, clouds, advance)
-        if self._findings["gradients_none"] and not choice.fallbacks:
-            raise EvaluationError("the model has no gradient, and this attack needs one")
-        if choice.fallbacks and (self._findings or choice.plugin.cross_checked):
-            outputs |= self._without_gradients(choice.fallbacks, clouds, outputs)
+        if self._source.traits.random or not choice.plugin.searches_blind:
+            if self._findings["gradients_none"] and not choice.fallbacks:
+                raise EvaluationError("the model has no gradient, and this attack needs one")
+            if choice.fallbacks and (self._doubts_gradients or choice.plugin.cross_checked):
+                outputs |= self._without_gradients(choice.fallbacks, clouds, outputs)
         runtime = {
             "device": describe_device(self._device),
             "threads": torch.get_num_threads(),
@@ -45,6 +46,10 @@ class ShardAttack:
         }
         notes = {"runtime": runtime, "seconds": time.perf_counter() - started, "findings": self._findings}
         return replace(clouds, points=[outputs[name] for name in clouds.ids]), notes
+
+    @property
+    def _doubts_gradients(self) -> bool:
+        return any(name.startswith("gradients_") for name in self._findings)
 
     def _generated(
         self, attack: Attack, threat: Threat, clouds: Samples, advance: Callable[[float], None]
@@ -68,12 +73,12 @@ class ShardAttack:
         """What a fallback breaks of the rest. If gradients are sound, a short try has to call for it."""
         standing = clouds.select(np.flatnonzero(~self._broken(clouds, outputs)))
         found = {}
-        if not self._findings:
+        if not self._doubts_gradients:
             sample = standing.select(range(len(standing))[:SPOT_CHECK_CLOUDS])
             found = self._successes(fallbacks.spot_check, sample)
         if self._findings["gradients_none"]:
             found = self._successes(fallbacks.sole, standing)
-        elif found or self._findings:
+        elif found or self._doubts_gradients:
             found |= self._successes(fallbacks.follow_up, standing)
         if found:
             self._findings["gradient_free_wins"] = len(found)

@@ -8,10 +8,11 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 
+from pcrobust.attacks.searched import Searched
 from pcrobust.clouds import Clouds
 from pcrobust.data.samples import Samples
 from pcrobust.errors import EvaluationError
-from pcrobust.generating.gradient_check import margins_and_gradient, repaired, usable
+from pcrobust.generating.gradient_check import less_misleading, margins_and_gradient, repaired, usable
 from pcrobust.generating.turning_normals import TurningNormals
 from pcrobust.generating.unit_frame import InUnitFrame
 from pcrobust.geometry.frame import from_unit_ball
@@ -46,26 +47,35 @@ def generate(
         inner = TurningNormals(source.stand_in(), batch) if turns_normals else source.stand_in()
         framed = InUnitFrame(inner, random, batch, device)
         labels, blind = torch.tensor(batch.labels, device=device), np.zeros(len(batch), bool)
+        model: InUnitFrame | None = framed
+        findings = Counter[str]()
         if attack.needs_gradients:
-            blind = ~usable(margins_and_gradient(framed, labels)[1])
-        model = (
-            repaired(framed, labels, Clouds.from_arrays(batch.points, batch.ids, device))
-            if blind.any()
-            else framed
-        )
+            gradient = margins_and_gradient(framed, labels, framed.clean)[1]
+            blind = ~usable(gradient)
+            if blind.any():
+                model = repaired(framed, labels, batch)
+                findings["gradients_straight_through" if model else "gradients_none"] = int(blind.sum())
+            elif better := less_misleading(framed, labels, gradient, batch):
+                model, findings["gradients_misleading"] = better, len(batch)
+        if model is None and attack.searches_blind and not random:
+            model, framed.differentiable = framed, not blind.all()
         if model is not None:
             with _reporting(model, attack.model_calls or 1, len(batch), advance):
                 output = attack.run(model, model.clean, labels, threat, CloudRandom(seed, batch.ids, device))
             clouds = _in_user_frame(output, batch)
             if isinstance(inner, TurningNormals):
                 clouds = {name: inner.with_normals(name, cloud) for name, cloud in clouds.items()}
-            return Generated(clouds, +Counter(gradients_straight_through=int(blind.sum())))
+            if isinstance(output, Searched):
+                findings.update(
+                    searched=len(batch), late=int(sum(output.late)), gaining=int(sum(output.gaining))
+                )
+            return Generated(clouds, +findings)
 
     advance(int(blind.sum()))
     outputs, rest = dict(zip(batch.ids, batch.points, strict=True)), batch.select(np.flatnonzero(~blind))
     if len(rest):
         outputs |= generate(attack, threat, source, random, rest, seed, device, advance).clouds
-    return Generated(outputs, Counter(gradients_none=int(blind.sum())))
+    return Generated(outputs, findings)
 
 
 def _in_user_frame(output: object, batch: Samples) -> dict[str, np.ndarray]:

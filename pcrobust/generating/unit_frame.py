@@ -12,6 +12,7 @@ from pcrobust.data.samples import Samples
 from pcrobust.errors import EvaluationError
 from pcrobust.geometry.frame import centre_and_radius, to_unit_ball
 from pcrobust.models.classifier import Classifier
+from pcrobust.models.edits import Mapped, Prepared
 from pcrobust.models.wrap import as_logits
 from pcrobust.models.wrapper import Wrapper
 from pcrobust.ops.kernels import sort_keys, take_rows
@@ -50,6 +51,10 @@ class InUnitFrame(Wrapper):
         if self.random:
             return torch.stack([as_logits(self.model(clouds)) for _ in range(DRAWS)]).mean(0)
         return as_logits(self.model(clouds))
+
+    def prepare(self, clouds: Clouds) -> Prepared:
+        inner = None if self.random else self.model.prepare(self._in_user_frame(clouds))
+        return Mapped(inner, self._in_user_frame) if inner and inner.incremental else super().prepare(clouds)
 
     def ask(self, capability: str, clouds: Clouds, *arguments: Any, **options: Any) -> Any:
         return super().ask(capability, self._in_user_frame(clouds), *arguments, **options)

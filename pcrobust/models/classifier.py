@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from pcrobust.clouds import Clouds
+from pcrobust.models.edits import Prepared
 from pcrobust.support.devices import batch_scale
 from pcrobust.support.sources import Sources
 from pcrobust.threat import Mode
@@ -51,6 +52,7 @@ class Classifier(nn.Module):
     sources = Sources()  # any code that it depends on, beyond that of its modules' classes
     # Whether two calls on one input may differ. None leaves it to the referee to find out.
     random: bool | None = None
+    differentiable = True  # false only for an attack that `searches_blind`, where no gradient could be had
     # Points per call on a CPU. Plain modules slow down once their activations leave the cache.
     cpu_batch_points = 4096
     # How many equal points get past its outlier removal, wherever they are.
@@ -69,6 +71,10 @@ class Classifier(nn.Module):
         """The logits, and the regulariser that training adds to the loss."""
         logits = self.logits(clouds)
         return logits, logits.new_zeros(())
+
+    def prepare(self, clouds: Clouds) -> Prepared:
+        """For scoring many edits of `clouds`, each of a few points. The referee never uses it."""
+        return Prepared(self, self.batch_points(clouds.xyz.device))
 
     def stand_in(self) -> Classifier:
         """What an attack differentiates in this model's place."""

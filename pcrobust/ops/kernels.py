@@ -57,6 +57,15 @@ def sort_keys(points: Tensor) -> Tensor:
     return (points * mix).sum(-1)
 
 
+def equal_rows(known: Tensor, points: Tensor) -> Tensor:
+    """For each of `points` (..., C), the first row of `known` (N, C) that equals it, or -1."""
+    if not len(known):
+        return points.new_full(points.shape[:-1], -1, dtype=torch.long)
+    keys, order = sort_keys(known).sort(stable=True)
+    rows = order[torch.searchsorted(keys, sort_keys(points)).clamp(max=len(keys) - 1)]
+    return rows.where((known[rows] == points).all(-1), -1)
+
+
 def share_gradient_among_copies(points: Tensor) -> Tensor:
     """Return `points` (B, N, C); on the way back, equal points split their gradient evenly.
 

@@ -18,6 +18,8 @@ def headline(results: Results) -> str:
     failed, unfinished = sum(check.measured_failure for check in checks), sum(not row.ok for row in rows)
     parts = [f"Failed: {failed} of {len(checks)} requirements not met"] * bool(failed)
     parts += [f"Incomplete: {unfinished} of {len(rows)} cells did not run"] * bool(unfinished)
+    if unconverged := sum(row.converged is False for row in rows):
+        parts.insert(0, f"Not converged: {unconverged} of {len(rows)} attacks were still gaining")
     passed = (
         f"Passed: {len(checks)} of {len(checks)} requirements met"
         if checks

@@ -39,7 +39,7 @@ def comparable_records(
 def _matching_group(baseline: Results, group: Group) -> Group:
     matches = [other for other in baseline.groups if other.experiment == group.experiment]
     if not matches:
-        raise InputError(f"it has no experiment {group.experiment}")
+        raise InputError(f"it has no experiment {group.experiment}; make it again with this suite")
     threats = sorted({other.threat.label for other in matches})
     matches = [other for other in matches if other.threat == group.threat]
     if not matches:

@@ -13,17 +13,25 @@ _FINDINGS = {
     "left_out": "The model was trained on {} of the dataset's test clouds, which are left out.",
     "gradients_straight_through": (
         "Gradients vanished ({} clouds). They were passed straight through the step that hid them, "
-        "and a gradient-free search followed."
+        "and a search by scores followed."
+    ),
+    "gradients_misleading": (
+        "Gradients misled ({} clouds). They were passed straight through the step that spoiled them, "
+        "and a search by scores followed."
     ),
     "gradients_none": (
-        "Gradients vanished ({} clouds), so a gradient-free search took the attack's place. "
-        "It is much weaker: the true robust accuracy may be far lower."
+        "Gradients vanished ({} clouds), so only a search by scores ran. "
+        "The true robust accuracy may be far lower."
     ),
     "gradient_free_wins": "A gradient-free search broke {} clouds that gradients did not; they are counted.",
 }
 NO_GRADIENTS = (
     "the model gave no gradients, and a gradient-free search is too weak to show robustness; "
     "attack a differentiable form of it, or name a gradient-free attack alone to accept that"
+)
+NOT_CONVERGED = (
+    "the attack has not converged: {late} of its {successes} successes came in the last half of its effort, "
+    "and it left {gaining} clouds while still gaining on them; raise its `effort`"
 )
 _COLLAPSED = (
     "Clean accuracy is only {:.0%}, so the other figures say little. "

@@ -79,6 +79,9 @@ class Row(BaseModel):
     robust_curve: list[tuple[int, float]] | None = None
     notes: list[str] = []
     doubts: list[str] = []
+    converged: bool | None = None
+    late_successes: int | None = None
+    still_gaining: int | None = None
     no_gradients: bool = False
     class_names: list[str] | None = None
     random_model: bool | None = None

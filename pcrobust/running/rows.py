@@ -1,12 +1,13 @@
 """From a cell's outcome to its row."""
 
 from collections import Counter
+from typing import Any
 
 from pcrobust.judging.referee import Records
 from pcrobust.judging.room import lack_of_room
 from pcrobust.planning.cells import Cell
 from pcrobust.results.figures import with_figures
-from pcrobust.results.notes import NO_GRADIENTS, notes_on
+from pcrobust.results.notes import NO_GRADIENTS, NOT_CONVERGED, notes_on
 from pcrobust.results.row import Row
 from pcrobust.running.runner import Outcome
 
@@ -23,12 +24,20 @@ def finished_row(cell: Cell, outcome: Outcome) -> Row:
     for note in notes:
         findings.update(note["findings"])
     lack = lack_of_room(cell.attack.threat, cell.target.clouds)
-    no_room = [f"the threat allows almost no change: {lack}"] if lack else []
+    doubts = [f"the threat allows almost no change: {lack}"] if lack else []
+    # Only an attack on this very model says how near its end the search has come.
+    evidence = _convergence(row, findings) if findings["searched"] and cell.source is judge else {}
+    if not evidence.get("converged", True):
+        doubts.insert(
+            0,
+            NOT_CONVERGED.format(successes=row.successes, late=findings["late"], gaining=findings["gaining"]),
+        )
     names = cell.target.shards[0].class_names or model.classifier.class_names
     return row.model_copy(
         update={
-            "notes": [f"{doubt.capitalize()}." for doubt in no_room] + notes_on(findings, row),
-            "doubts": no_room + [NO_GRADIENTS] * bool(findings["gradients_none"]),
+            "notes": [f"{doubt[0].upper()}{doubt[1:]}." for doubt in doubts] + notes_on(findings, row),
+            **evidence,
+            "doubts": doubts + [NO_GRADIENTS] * bool(findings["gradients_none"]),
             "no_gradients": bool(findings["gradients_none"]),
             "class_names": names and list(names),
             "random_model": judge.traits.random,
@@ -56,3 +65,10 @@ def _further_figures(cell: Cell, outcome: Outcome) -> Records:
         figures["target_rate"] = hits[records["attacked"] & (records["label"] != aim)]
     changed = records["attacked"] & (records["points"] > 0)
     return figures | {name: shares[changed] for name, shares in (outcome.overlap or {}).items()}
+
+
+def _convergence(row: Row, findings: Counter[str]) -> dict[str, Any]:
+    """It has converged if more effort promises at most a tenth more successes, or 2% of the clouds."""
+    tolerated = max(0.1 * (row.successes or 0), 0.02 * (row.attacked or 0))
+    late, gaining = findings["late"], findings["gaining"]
+    return {"converged": max(late, gaining) <= tolerated, "late_successes": late, "still_gaining": gaining}

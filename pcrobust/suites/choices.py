@@ -103,7 +103,10 @@ def choose_attack(entry: Any, shared: Threat, registry: Registry, folder: Path |
     )
     attack = registry.configure(Attack, _without(entry, {"label", "version", *own}), folder)
     if isinstance(entry, Mapping) and entry.get("version", attack.version) != attack.version:
-        raise InputError(f"attack {attack.name} is at version {attack.version}, not {entry['version']!r:.20}")
+        raise InputError(
+            f"attack {attack.name} is at version {attack.version}, not {entry['version']!r:.20}; "
+            "change or remove `version`, and make any baseline again"
+        )
     threat = Threat.parse(
         {"mode": attack.default_threat.mode} | shared.model_dump(exclude_unset=True) | own,
         f"attack {attack.name}",

@@ -73,7 +73,11 @@ class Suite:
         known = [experiment.name for experiment in self.experiments]
         for name in names:
             if name not in known:
-                raise InputError(unknown("experiment", name, known))
+                successor = name.replace("v1-", "v2-")
+                hint = f" Its attack has a new version: use {successor}, and make baselines again." * (
+                    successor in known
+                )
+                raise InputError(unknown("experiment", name, known) + hint)
         return replace(self, experiments=[e for e in self.experiments if e.name in (names or known)])
 
 

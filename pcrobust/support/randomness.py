@@ -1,8 +1,10 @@
 """Random draws that depend on the seed and a cloud's id, and leave global state alone."""
 
+import copy
 import random
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from typing import Self
 
 import numpy as np
 import torch
@@ -23,6 +25,12 @@ class CloudRandom:
         self._seeds = [derive_seed(seed, cloud_id) for cloud_id in ids]
         self._device = device
         self._calls = 0
+
+    def select(self, indices: Sequence[int]) -> Self:
+        """The streams of some of the clouds, from where they stand."""
+        some = copy.copy(self)
+        some._seeds = [self._seeds[index] for index in indices]
+        return some
 
     def uniform(self, *shape: int) -> Tensor:
         """Uniform in [0, 1)."""

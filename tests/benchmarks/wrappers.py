@@ -19,3 +19,12 @@ def rounding():
 
 def softmax():
     return Shell(pcrobust.load_model("pointnet"), lambda inner, x: inner(x).softmax(1))
+
+
+def on_grid(points):
+    low, high = points.amin(1, keepdim=True), points.amax(1, keepdim=True)
+    return low + (high - low) * (1024 * (points - low) / (high - low)).round() / 1024
+
+
+def grid():
+    return Shell(pcrobust.load_model("pointnet"), lambda inner, x: inner(on_grid(x)))

@@ -112,3 +112,68 @@ def test_it_uses_hundreds_of_points_where_nothing_less_will_do(bound):
     ).summary
     assert row["success_rate"] == 1
     assert row["median_points"] == pytest.approx(451, rel=0.1)  # moves of a thousandth
+
+
+class Stairs(Girth):
+    """Its margin moves in jumps, and its gradient points the wrong way, or nowhere."""
+
+    def __init__(self, needed, slope):
+        super().__init__(needed)
+        self.slope = slope
+
+    def forward(self, points):
+        logits = super().forward(points)
+        return (50 * logits.detach()).round() / 50 + self.slope * (logits - logits.detach())
+
+
+@placing
+@pytest.mark.parametrize("slope", [-1, 0])
+def test_exact_trials_succeed_where_the_gradient_is_of_no_use(threat, slope):
+    row = pcrobust.evaluate(
+        Stairs(0.25, slope), [STAR], [0], threat=threat | {"points": 6, "radius": 0.1}
+    ).summary
+    assert row["success_rate"] == 1 and row["median_points"] <= 5
+
+
+def test_exact_trials_find_the_points_to_drop():
+    class Blind(Floor):
+        def logits(self, clouds):
+            return super().logits(clouds).detach()
+
+    result = pcrobust.evaluate(Blind(0.2), [RING], [0], threat={"mode": "drop", "points": 20})
+    assert dropped(result.adversarial[0]) == np.flatnonzero(RING[:, 1] > 0.2).tolist()
+
+
+def test_a_search_that_stops_while_gaining_says_so_first_and_passes_no_gate(run_toys):
+    def run(effort):
+        np.savez("stars.npz", points=[STAR] * 6, labels=[0] * 6)
+        model = {"name": "module", "factory": f"{__name__}:Stairs", "args": {"needed": 0.45, "slope": -1}}
+        experiment = {
+            "datasets": [{"name": "files", "path": "stars.npz", "normalise": False}],
+            "models": [model],
+        }
+        gate = {
+            "attacks": [{"name": "frontier", "effort": effort}],
+            "require": {"robust_accuracy": {"min": 0.01}},
+        }
+        results = run_toys(experiment | gate)
+        return results.rows[0], results.requirements[0], results.path.with_name("summary.md").read_text()
+
+    row, check, summary = run(0.02)
+    assert (row["converged"], row["robust_accuracy"], check["passed"]) == (False, 1, False)
+    assert "has not converged" in check["reason"] and summary.startswith("# Robustness. Not converged")
+    row, _, _ = run(1)
+    assert (row["converged"], row["robust_accuracy"], row["still_gaining"]) == (True, 0, 0)
+
+
+def test_effort_goes_to_the_cloud_that_is_close_to_breaking():
+    def calls(needed):
+        seen = []
+        model = pcrobust.wrap(Stairs(needed, -1))
+        model.random = False
+        model.register_forward_hook(lambda _, __, logits: seen.append(len(logits)))
+        pcrobust.evaluate(model, [STAR], [0], {"name": "frontier", "searches": 1})
+        return sum(seen)
+
+    easy, close, hopeless = map(calls, (0.02, 0.62, 20))
+    assert close > 4 * max(easy, hopeless)

@@ -9,6 +9,9 @@ import pcrobust
 from pcrobust import Samples
 from pcrobust.generating.unit_frame import InUnitFrame
 from pcrobust.geometry.frame import from_unit_ball
+from pcrobust_builtin.attacks.pgd import PGD
+from pcrobust_builtin.datasets.shapes import Shapes
+from tests.benchmarks.wrappers import grid
 from tests.toys import Ceiling, Lift, Shell, calls, rings
 
 THREAT = {"points": 2, "radius": 0.25}  # the ceiling is 0.2 above each ring's highest point
@@ -91,9 +94,14 @@ def test_one_cloud_without_a_gradient_does_not_spare_the_others():
 
 
 def test_misleading_gradients_are_caught_by_the_spot_check():
-    misleading = Shell(Ceiling(), lambda inner, x: inner(2 * x.detach() - x))
-    attack = {"name": "frontier", "steps": 4, "searches": 1}
-    row = pcrobust.evaluate(misleading, rings(6), [0] * 6, attack, threat=THREAT).summary
+    class Misleading(Ceiling):
+        def forward(self, points):
+            return super().forward(2 * points.detach() - points)
+
+    class Checked(PGD):
+        cross_checked = True
+
+    row = pcrobust.evaluate(Misleading(), rings(6), [0] * 6, Checked(steps=4), threat=THREAT).summary
     assert row["robust_accuracy"] == 0
     assert "gradient-free search broke" in row["notes"][0]
 
@@ -126,3 +134,14 @@ def test_an_attack_shows_the_model_exactly_the_points_that_the_referee_will():
     changed = model.clean.append(torch.full((1, 2, 3), 0.123), at=1)
     model(changed)
     np.testing.assert_array_equal(model.model.seen, from_unit_ball(changed.to_arrays()[0], cloud))
+
+
+def test_a_gradient_that_only_reaches_the_corners_of_a_grid_is_replaced(pointnet):
+    shapes = Shapes(per_class=1, points=256).load(None).select([1, 4, 8])
+    attack = {"name": "pgd", "steps": 5, "radius": 0.1}
+    bare, behind = (
+        pcrobust.evaluate(model, shapes.points, shapes.labels, attack).summary for model in (pointnet, grid())
+    )
+    assert (bare["success_rate"], behind["success_rate"]) == (1, 1) and "Gradients misled" in behind["notes"][
+        0
+    ]

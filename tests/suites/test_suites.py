@@ -109,7 +109,7 @@ def test_the_standard_suite_runs_on_any_model_and_is_pinned(cli):
     assert cli("run", "standard", "--model", model, "--dataset", data).exit_code == 0
     rows, frontier = (
         pcrobust.load_results("results/standard").rows,
-        {"target": None, "steps": 48, "searches": 3},
+        {"target": None, "effort": 1, "steps": 48, "searches": 3},
     )
     assert [
         (row["threat"]["label"], row["attack"], row["params"], row["robust_accuracy"]) for row in rows
@@ -124,3 +124,9 @@ def test_the_standard_suite_runs_on_any_model_and_is_pinned(cli):
         ("add, <=10 points, hausdorff <=0.1", "frontier", frontier, 0),
         ("drop, <=50 points, hausdorff <=0.1", "frontier", frontier, 1),
     ]
+
+
+def test_what_named_version_2_of_frontier_gets_the_upgrade_step(cli, run_toys):
+    assert "use v2-move, and make baselines again" in cli("run", "standard", "--only", "v1-move").output
+    with pytest.raises(InputError, match="version 3, not 2; change or remove `version`"):
+        run_toys({"attacks": [{"name": "frontier", "version": 2}]})

@@ -10,12 +10,13 @@ import torch
 from torch import Tensor, nn
 
 from pcrobust import Classifier, Clouds, InputError, Network
-from pcrobust.models import load_tensors
+from pcrobust.models import Prepared, load_tensors
 from pcrobust.nn import ball_members, farthest_points, take_rows
 from pcrobust.nn.layers import Dense, Pointwise, PooledLinear
 from pcrobust.nn.local_layers import Grouped, in_pairs
 from pcrobust_builtin.models.checkpoints import matrix_shape, module_names, renamed
 from pcrobust_builtin.models.inputs import network_input
+from pcrobust_builtin.models.pointnet2_edits import Ball, PointNet2Edits, Shape
 from pcrobust_builtin.models.recipes import PUBLISHED, SHORT
 
 
@@ -83,6 +84,26 @@ class PointNet2Classifier(Classifier):
             features = [ball(points, mask, centres, self.density) for ball in level.children()]
             points, mask = torch.cat([centres, *features], -1), mask.new_ones(len(centres), count)
         return self.head(self.top(points))
+
+    def prepare(self, clouds: Clouds) -> Prepared:
+        if clouds.xyz.device.type != "cpu" or self.training or self.density != 1:
+            return super().prepare(clouds)
+        levels = [
+            [
+                Ball(ball.scale.radius, ball.scale.members, _folded(ball))
+                for ball in level.children()
+                if isinstance(ball, BallFeatures)
+            ]
+            for level in self.levels
+        ]
+        shape = Shape(CENTRES, levels, _folded(self.top), self.head)
+        return PointNet2Edits(shape, lambda edited: network_input(edited, self.channels, self))
+
+
+def _folded(layers: nn.Module) -> list[tuple[Tensor, Tensor]]:
+    return [
+        layer.folded() for layer in layers.children() if isinstance(layer, Grouped | Pointwise | PooledLinear)
+    ]
 
 
 class PointNet2(Network):

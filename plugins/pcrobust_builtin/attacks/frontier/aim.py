@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 
 from pcrobust import Classifier, Clouds, Goal
-from pcrobust.attacks import SAFE_MARGIN, Best, has_only_pools
+from pcrobust.attacks import SAFE_MARGIN, Best
 
 # Of the maximum over rival classes, in standard deviations of the clean logits. Pushing several rivals at
 # once finds the one that gives way most, which is often not the nearest.
@@ -17,34 +17,41 @@ _CAUTION, _NOISE_DRAWS = 4, 8
 class Aim:
     """It does not depend on the scale of the logits."""
 
-    def __init__(self, model: Classifier, clean: Clouds, goal: Goal) -> None:
+    def __init__(self, model: Classifier, clean: Clouds, goal: Goal, prices_points: bool) -> None:
         self.model, self.goal = model, goal
-        self.prices_points = has_only_pools(model, clean)
+        self.prices_points = prices_points
         with torch.no_grad():
             draws = [model(clean) for _ in range(_NOISE_DRAWS if model.random else 1)]
         noise = torch.stack([goal.margin(logits) for logits in draws]).std(0, correction=0)
         self._needed = SAFE_MARGIN + _CAUTION * noise
         self._logits = draws[0]
         self._scale = TEMPERATURE * self._logits.nan_to_num(neginf=0).std(1, keepdim=True).clamp(min=1e-12)
-        self._is_label = torch.zeros_like(self._logits, dtype=torch.bool).scatter(
+        self.is_label = torch.zeros_like(self._logits, dtype=torch.bool).scatter(
             1, goal.labels[:, None], True
         )
-        self._avoided = torch.zeros_like(self._is_label)
+        self._avoided = torch.zeros_like(self.is_label)
+        self.clean_margins = goal.margin(self._logits)
 
     def avoid_latest_rival(self) -> None:
         """So that the next search tries another class. When none is left, all return."""
         if self.goal.target is None:
-            rival = self._logits.masked_fill(self._avoided | self._is_label, -torch.inf).argmax(
+            rival = self._logits.masked_fill(self._avoided | self.is_label, -torch.inf).argmax(
                 1, keepdim=True
             )
-            self._avoided = self._avoided.scatter(1, rival, True) & ~self._is_label
-            self._avoided &= ~(self._avoided | self._is_label).all(1, keepdim=True)
+            self._avoided = self._avoided.scatter(1, rival, True) & ~self.is_label
+            self._avoided &= ~(self._avoided | self.is_label).all(1, keepdim=True)
 
     def allow_all_rivals(self) -> None:
         self._avoided = torch.zeros_like(self._avoided)
 
     def in_logits(self, loss_change: Tensor) -> Tensor:
         return loss_change * self._scale[:, 0]
+
+    def scores(self, logits: Tensor, rows: list[int], avoided: Tensor | None = None) -> tuple[Tensor, Tensor]:
+        """The losses and margins of any clouds, which are forms of the clean ones at `rows`."""
+        goal, scaled = self.goal.select(rows), logits / self._scale[rows]
+        loss = goal.log_odds(scaled if avoided is None else scaled.masked_fill(avoided, -torch.inf))
+        return loss, goal.margin(logits.detach()) + self._needed[rows]
 
     def loss_and_margins(self, logits: Tensor) -> tuple[Tensor, Tensor]:
         """(B,) each. A margin is negative once the success is safe."""

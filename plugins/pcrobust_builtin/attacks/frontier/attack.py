@@ -1,40 +1,106 @@
 """The `frontier` plugin."""
 
 from contextlib import suppress
+from dataclasses import replace
 
+import torch
 from pydantic import Field, PositiveInt
 from torch import Tensor
 
 from pcrobust import Classifier, CloudRandom, Clouds, TargetableAttack, Threat
-from pcrobust.attacks import Best, NoPools
+from pcrobust.attacks import Best, NoPools, Searched, has_only_pools
 from pcrobust_builtin.attacks.frontier.aim import Aim
+from pcrobust_builtin.attacks.frontier.climber import Climber, Effort
 from pcrobust_builtin.attacks.frontier.dropping import drop_points
 from pcrobust_builtin.attacks.frontier.placing import Placing
-from pcrobust_builtin.attacks.frontier.trials import CYCLE
+from pcrobust_builtin.attacks.frontier.spares import CYCLE
+from pcrobust_builtin.attacks.frontier.trials import Trials
+from pcrobust_builtin.attacks.frontier.trust import MOST_ERROR, gradient_error
+
+TRIALS = Effort(least=128, horizon=900, most=4096, patience=96)
+# Where gradients have done the work, a few trials only confirm that nothing more is to be had.
+CONFIRMING_TRIALS = 32
 
 
 class Frontier(TargetableAttack):
     """The fewest points within the threat's radius or, without one, the least distance for its points."""
 
     name = "frontier"
-    version = 2
+    version = 3
     modes = ("move", "add", "drop")
-    cross_checked = True
+    searches_blind = cross_checked = True
     default_threat = Threat(points=10, radius=0.1)
 
+    effort: float = Field(1, gt=0, le=100)
+    """Scales the gradient steps and the exact trials. Raise it if a row says that it has not converged."""
     steps: int = Field(48, ge=CYCLE)
-    """Gradient steps in each search. In drop mode: its tries at restoring points."""
+    """Gradient steps in each search, at an effort of 1. In drop mode: its tries at restoring points."""
     searches: PositiveInt = 3
-    """Independent searches. Each avoids the classes that earlier ones went for. One more refines the best."""
+    """Independent searches. Each avoids the classes that earlier ones went for."""
 
     @property
     def model_calls(self) -> int:
-        return (self.searches + 1) * self.steps
+        return (self.searches + 1) * self._steps
+
+    @property
+    def _steps(self) -> int:
+        return max(CYCLE, round(self.effort * self.steps))
 
     def run(
         self, model: Classifier, clouds: Clouds, labels: Tensor, threat: Threat, random: CloudRandom
     ) -> Clouds:
-        aim = Aim(model, clouds, self.goal(model, labels))
+        goal, prices_points = self.goal(model, labels), model.differentiable and has_only_pools(model, clouds)
+        aim = Aim(model, clouds, goal, prices_points)
+        if model.random:  # a trial would measure its noise
+            return self._by_gradients(aim, clouds, threat, random)
+        error = (
+            gradient_error(aim, clouds)
+            if model.differentiable
+            else torch.full_like(aim.clean_margins, torch.inf)
+        )
+        blind = ~error.isfinite()
+        trusted = ~blind & ((error < MOST_ERROR) | prices_points)
+        climbers: dict[int, Climber] = {}
+        for trust, among in ("full", trusted), ("some", ~trusted & ~blind), ("none", blind):
+            if rows := among.nonzero()[:, 0].tolist():
+                some = clouds.select(rows)
+                part = aim if len(rows) == len(clouds) else Aim(model, some, goal.select(rows), prices_points)
+                climbers |= zip(
+                    rows, self._attack(part, some, threat, random.select(rows), trust), strict=True
+                )
+        ordered = [climbers[row] for row in range(len(clouds))]
+        return Searched.of(
+            Clouds.from_arrays([climber.result for climber in ordered], clouds.ids, clouds.xyz.device),
+            late=[(climber.first_success or 0) > self.effort * TRIALS.most / 2 for climber in ordered],
+            gaining=[not climber.broken and climber.gains(TRIALS.horizon) for climber in ordered],
+        )
+
+    def _attack(
+        self, aim: Aim, clouds: Clouds, threat: Threat, random: CloudRandom, trust: str
+    ) -> list[Climber]:
+        # Only the gradient search sizes its points and radius freely, and moves points in clumps.
+        in_full = trust == "full" or not (threat.points and threat.radius) or aim.model.inlier_group > 1
+        start = clouds
+        if trust != "none" and in_full:
+            start = self._by_gradients(aim, clouds, threat, random)
+        elif trust != "none":
+            start = self._first_guess(aim, clouds, threat, random)
+        effort = TRIALS.scaled(self.effort, self.searches)
+        if trust == "full":
+            effort = replace(effort, least=self.effort * CONFIRMING_TRIALS, patience=0, searches=1)
+        trials = Trials(aim, clouds, start, threat, random)
+        trials.run(effort, follows_gradients=trust != "none")
+        return trials.climbers
+
+    def _first_guess(self, aim: Aim, clouds: Clouds, threat: Threat, random: CloudRandom) -> Clouds:
+        best = Best(clouds)
+        if threat.mode == "drop":
+            drop_points(aim, clouds, threat, self._steps, random, best)
+        else:
+            Placing(aim, clouds, threat, 1, random, best).search_afresh(max(CYCLE, self._steps // 2))
+        return best.clouds
+
+    def _by_gradients(self, aim: Aim, clouds: Clouds, threat: Threat, random: CloudRandom) -> Clouds:
         if aim.prices_points:
             with suppress(NoPools):
                 if aim.confirms(best := self._search(aim, clouds, threat, random)):
@@ -47,7 +113,7 @@ class Frontier(TargetableAttack):
         aim.allow_all_rivals()
         if threat.mode == "drop":
             for _ in range(self.searches):
-                drop_points(aim, clouds, threat, self.steps, random, best)
+                drop_points(aim, clouds, threat, self._steps, random, best)
                 aim.avoid_latest_rival()
             return best
 
@@ -55,8 +121,8 @@ class Frontier(TargetableAttack):
         for size in sorted({1, group} if group <= (threat.points or group) else {1}):
             placing = Placing(aim, clouds, threat, size, random, best)
             for _ in range(self.searches):
-                placing.search_afresh(self.steps)
+                placing.search_afresh(self._steps)
                 aim.avoid_latest_rival()
             aim.allow_all_rivals()
-            placing.refine(self.steps)
+            placing.refine(self._steps)
         return best

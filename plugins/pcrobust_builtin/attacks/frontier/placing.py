@@ -7,8 +7,8 @@ from pcrobust import CloudRandom, Clouds, Threat
 from pcrobust.attacks import Best, Slots, most_points, unit
 from pcrobust_builtin.attacks.frontier.aim import Aim
 from pcrobust_builtin.attacks.frontier.budgets import FewestPoints, LeastDistance
+from pcrobust_builtin.attacks.frontier.spares import Spares
 from pcrobust_builtin.attacks.frontier.swaps import Swaps
-from pcrobust_builtin.attacks.frontier.trials import Trials
 
 EXPLORING = 0.85  # the share of a search in which it looks for better points
 FRESH_STEPS, REFINING_STEPS = (0.35, 0.08), (0.15, 0.03)  # the first and the last, in radii
@@ -28,7 +28,7 @@ class Placing:
         self._budget = (
             FewestPoints(clean, threat.radius, most) if threat.radius else LeastDistance(clean, most)
         )
-        self._finder = Swaps(aim, clean, random) if aim.prices_points and group == 1 else Trials(aim, random)
+        self._finder = Swaps(aim, clean, random) if aim.prices_points and group == 1 else Spares(aim, random)
         self._rungs = itertools.cycle([math.inf] if aim.prices_points else RUNGS)
         self._empty = Slots(clean, threat, 1, group)
         self._leader = self._empty.copy()

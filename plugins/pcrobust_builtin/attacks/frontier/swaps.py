@@ -20,7 +20,7 @@ from pcrobust.attacks import (
 )
 from pcrobust_builtin.attacks.frontier.aim import Aim
 from pcrobust_builtin.attacks.frontier.budgets import Budget
-from pcrobust_builtin.attacks.frontier.trials import CYCLE
+from pcrobust_builtin.attacks.frontier.spares import CYCLE
 
 CANDIDATES, FINALISTS = 256, 24
 CLIMBS, CLIMB_SIZE = 2, 0.6  # each finalist's own gradient steps, in radii

@@ -1,47 +1,102 @@
-"""Finding better points for any model: try spare ones for a few steps, and keep the most useful."""
+"""Exact trials on a batch. Each cloud gets as many as can still change its verdict."""
 
+from dataclasses import replace
+
+import numpy as np
 import torch
 from torch import Tensor
 
-from pcrobust import CloudRandom
-from pcrobust.attacks import Slots, unit
+from pcrobust import CloudRandom, Clouds, Threat
+from pcrobust.attacks import most_points
 from pcrobust_builtin.attacks.frontier.aim import Aim
-from pcrobust_builtin.attacks.frontier.budgets import Budget
+from pcrobust_builtin.attacks.frontier.changes import Change, CleanCloud
+from pcrobust_builtin.attacks.frontier.climber import Climber, Effort
 
-CYCLE, TRIAL_STEPS = 4, 2
-SPARE = 0.8  # the share of spare points, per radius of step size
+ROUNDS_PER_GRADIENT = 4
+# Another search, aimed at other classes, follows one that came within this share of the clean margin.
+NEAR_MISS = 0.3
 
 
 class Trials:
-    def __init__(self, aim: Aim, random: CloudRandom) -> None:
-        self._aim, self._random = aim, random
+    def __init__(self, aim: Aim, clean: Clouds, start: Clouds, threat: Threat, random: CloudRandom) -> None:
+        self._aim, self._clean, self._prepared = aim, clean, aim.model.prepare(start)
+        seeds, most = (2**24 * random.uniform(3)).long().tolist(), most_points(clean, threat).tolist()
+        self.climbers = [
+            Climber(CleanCloud(points, threat), attacked, threat, count, np.random.default_rng(seed))
+            for points, attacked, count, seed in zip(
+                clean.to_arrays(), start.to_arrays(), most, seeds, strict=True
+            )
+        ]
+        self._avoided = torch.zeros_like(aim.is_label)
+        self._rivals = [0] * len(clean)  # the class that each search has come closest to
+        self._searches = [1] * len(clean)
 
-    def measure(self, slots: Slots, points: Tensor, offsets: Tensor) -> tuple[Tensor, Tensor]:
-        """The margins, and the way uphill for each point. Updates the slots' usefulness."""
-        xyz, points = slots.clean.xyz.detach().requires_grad_(), points.detach().requires_grad_()
-        loss, margins = self._aim.loss_and_margins(self._aim.model(slots.applied(xyz, points)))
-        self._on_clean, uphill = torch.autograd.grad(-loss.sum(), (xyz, points))
-        # To first order, this is what the loss would lose if the point went back to the surface.
-        gain = (uphill * offsets).sum(-1).unflatten(1, (-1, slots.group)).sum(2)
-        slots.usefulness = slots.usefulness.where(slots.usefulness.isfinite(), gain).lerp(gain, 0.4)
-        return margins, uphill
+    @torch.no_grad()
+    def run(self, effort: Effort, follows_gradients: bool) -> None:
+        active, rounds = list(range(len(self._clean))), 0
+        while active:
+            if follows_gradients and rounds % ROUNDS_PER_GRADIENT == 1:
+                self._refresh_gradients(active)
+            self._round(active)
+            active = [
+                row for row in active if self.climbers[row].goes_on(effort) or self._restarts(row, effort)
+            ]
+            rounds += 1
 
-    def renew(self, slots: Slots, budget: Budget, step: int, boldness: float) -> None:
-        """`boldness` is the step size, or 0 once the search only polishes the points that it has."""
-        if step % CYCLE == 0:
-            budget.loosen()
-            spare = (SPARE * boldness * (10 + budget.slots)).ceil().long()
-            slots.fill(budget.slots + spare, *self._candidates(slots, budget.radius))
-        elif step % CYCLE >= TRIAL_STEPS:
-            slots.prune(budget.slots)
+    def _round(self, active: list[int]) -> None:
+        proposed = {row: self.climbers[row].propose() for row in active}
+        rows = [row for row, changes in proposed.items() for _ in changes]
+        edited = self._clouds(rows, [change for changes in proposed.values() for change in changes])
+        logits = self._prepared.logits(edited)
+        losses, margins = self._aim.scores(logits, rows, self._avoided[rows])
+        if self._prepared.incremental and (successes := (margins < 0).nonzero()[:, 0].tolist()):
+            margins = self._confirmed(edited, rows, margins, successes)
+        table, first, taken = (
+            torch.stack([losses, margins]).double().nan_to_num(torch.inf).cpu().numpy(),
+            0,
+            [],
+        )
+        rivals = logits.masked_fill(self._aim.is_label[rows], -torch.inf).argmax(1).tolist()
+        for row, changes in proposed.items():
+            if (chosen := self.climbers[row].observe(*table[:, first : first + len(changes)])) is not None:
+                taken.append(first + chosen)
+                self._rivals[row] = rivals[first + chosen]
+            first += len(changes)
+        self._prepared.commit(taken)
 
-    def _candidates(self, slots: Slots, radius: Tensor) -> tuple[Tensor, Tensor]:
-        """Each clean point's score as a seed, and where it would start: one radius along its gradient.
+    def _confirmed(self, edited: Clouds, rows: list[int], margins: Tensor, successes: list[int]) -> Tensor:
+        """`margins`, with each cloud's best success as the whole model sees it, and its others left out."""
+        by_cloud = {
+            rows[index]: index for index in sorted(successes, key=margins.tolist().__getitem__, reverse=True)
+        }
+        logits = self._aim.model(edited.select(list(by_cloud.values())))
+        margins = margins.masked_fill(margins < 0, torch.inf)
+        margins[list(by_cloud.values())] = self._aim.scores(logits, list(by_cloud))[1].to(margins)
+        return margins
 
-        The noise brings new seeds in each cycle, and gives points with no gradient a chance and a direction.
-        """
-        size, strength = slots.xyz.shape[1], self._on_clean.norm(dim=-1)
-        gumbel = -(-self._random.uniform(size).clamp(min=1e-9).log()).log()
-        scores = (strength + 0.005 * strength.amax(1, keepdim=True) + 1e-30).log() + 0.25 * gumbel
-        direction = unit(unit(self._on_clean) + 0.2 * self._random.normal(size, 3))
-        return scores, slots.xyz + radius[:, None, None] * direction
+    def _restarts(self, row: int, effort: Effort) -> bool:
+        climber = self.climbers[row]
+        near_miss = climber.closest_margin < NEAR_MISS * float(self._aim.clean_margins[row])
+        if climber.broken or not near_miss or self._searches[row] >= effort.searches:
+            return False
+        self._searches[row] += 1
+        self._avoided[row, self._rivals[row]] = self._aim.goal.target is None
+        self._avoided[row] &= ~(self._avoided[row] | self._aim.is_label[row]).all()
+        climber.restart(climber.change.without(np.arange(len(climber.change.sources))))
+        return True
+
+    def _refresh_gradients(self, active: list[int]) -> None:
+        changes = [self.climbers[row].change for row in active]
+        clouds = self._clouds(active, changes)
+        with torch.enable_grad():
+            xyz = clouds.xyz.requires_grad_()
+            losses, _ = self._aim.scores(self._aim.model(clouds.with_xyz(xyz)), active, self._avoided[active])
+            (gradient,) = torch.autograd.grad(-losses.sum(), xyz)
+        directions = Clouds(gradient.nan_to_num(0, 0, 0), clouds.lengths, clouds.ids).to_arrays()
+        for row, change, direction in zip(active, changes, directions, strict=True):
+            self.climbers[row].proposals.follow(*self.climbers[row].cloud.split(direction, change))
+
+    def _clouds(self, rows: list[int], changes: list[Change]) -> Clouds:
+        arrays = [self.climbers[row].cloud.applied(change) for row, change in zip(rows, changes, strict=True)]
+        clouds = Clouds.from_arrays(arrays, [self._clean.ids[row] for row in rows], self._clean.xyz.device)
+        return replace(clouds, xyz=clouds.xyz.to(self._clean.xyz.dtype))
