@@ -53,8 +53,14 @@ class InUnitFrame(Wrapper):
         return as_logits(self.model(clouds))
 
     def prepare(self, clouds: Clouds) -> Prepared:
-        inner = None if self.random else self.model.prepare(self._in_user_frame(clouds))
-        return Mapped(inner, self._in_user_frame) if inner and inner.incremental else super().prepare(clouds)
+        shown = self._in_user_frame(clouds)
+        if not self.random and (inner := self.model.prepare(shown)).incremental:
+            # A subclass or a hook may have changed the answers, but not the incremental form.
+            with torch.no_grad():
+                whole = self.model(shown)
+                if (inner.logits(shown) - whole).abs().max() <= 1e-3 * whole.std():
+                    return Mapped(inner, self._in_user_frame)
+        return super().prepare(clouds)
 
     def ask(self, capability: str, clouds: Clouds, *arguments: Any, **options: Any) -> Any:
         return super().ask(capability, self._in_user_frame(clouds), *arguments, **options)

@@ -21,8 +21,10 @@ def flat_rows(rows: Tensor, size: int) -> Tensor:
 
 def neighbour_max(values: Tensor, rows: Tensor) -> Tensor:
     """`values[rows].amax(1)` for `values` (R, D) and `rows` (S, K), keeping only the winners."""
-    winners = rows.new_empty(len(rows), values.shape[1])
     step = max(1, scores_at_once(values.device) // (rows.shape[1] * values.shape[1]))
+    if not values.requires_grad:
+        return torch.cat([functional.embedding(part, values).amax(1) for part in rows.split(step)])
+    winners = rows.new_empty(len(rows), values.shape[1])
     for part, answer in zip(rows.split(step), winners.split(step), strict=True):
         torch.gather(part, 1, max_over_points(functional.embedding(part, values.detach()))[1], out=answer)
     return values.gather(0, winners)
@@ -61,11 +63,12 @@ class EdgeConv(NormalisedLinear):
     def __init__(self, inputs: int, outputs: int, slope: float) -> None:
         super().__init__(2 * inputs, outputs, bias=False, slope=slope)
 
-    def forward(self, x: Tensor, neighbours: Tensor) -> Tensor:
+    def forward(self, x: Tensor, neighbours: Tensor, centres: Tensor | None = None) -> Tensor:
+        """`centres` (B, S, C) are the points whose `neighbours` are given, if that is not all of `x`."""
         rows = flat_rows(neighbours, x.shape[1])
         weight, bias = self.folded(self._edge_statistics(x.flatten(0, 1), rows) if self.training else None)
         on_difference, on_centre = weight.chunk(2, 1)
-        own = pointwise(x, on_centre - on_difference, bias)
+        own = pointwise(x if centres is None else centres, on_centre - on_difference, bias)
         best = neighbour_max(pointwise(x, on_difference).flatten(0, 1), rows)
         return activate(own + best.view_as(own), self.slope)
 

@@ -6,6 +6,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+_FEWEST_VALUES = 20_480  # up to here, torch convolves with a loop that is ten times as slow
+
 
 def full_precision(like: Tensor) -> torch.autocast:
     """A context for the steps that mixed-precision training must not round."""
@@ -26,7 +28,8 @@ def activate(x: Tensor, slope: float) -> Tensor:
 
 def pointwise(x: Tensor, weight: Tensor, bias: Tensor | None = None, slope: float = 1.0) -> Tensor:
     """A linear layer over the points of `x` (B, N, C), then `activate`."""
-    if x.device.type != "cpu" or x.dtype != torch.float32 or torch.is_autocast_enabled("cpu"):
+    suits_onednn = x.device.type == "cpu" and x.dtype == torch.float32 and x.numel() > _FEWEST_VALUES
+    if not suits_onednn or torch.is_autocast_enabled("cpu"):
         return activate(functional.linear(x, weight, bias), slope)
     if x.requires_grad and not (weight.requires_grad or (bias is not None and bias.requires_grad)):
         return _FrozenPointwise.apply(x, weight, bias, slope)

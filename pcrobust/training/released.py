@@ -52,7 +52,10 @@ def format_1_key(card: dict[str, Any], choice: ModelChoice, sources: Sources) ->
 def _identity(plugin: Plugin, params: dict[str, Any]) -> str:
     file = getattr(sys.modules.get(type(plugin).__module__), "__file__", None)
     hashes = [_FILE_HASHES.get(plugin.name) or _hash(Path(file))] if file else []
-    return digest(plugin.name, plugin.version, params, digest(hashes))
+    version = plugin.version
+    if plugin.name == "frontier":  # training goes on against today's
+        version, params = 2, {name: value for name, value in params.items() if name != "effort"}
+    return digest(plugin.name, version, params, digest(hashes))
 
 
 def _hash(file: Path) -> str:

@@ -8,8 +8,10 @@ from hypothesis import strategies as st
 
 import pcrobust
 from pcrobust import Clouds
+from pcrobust.generating.unit_frame import InUnitFrame
 from pcrobust.nn import Resampler, farthest_points, take_rows
 from pcrobust.testing import TinyPool, ragged_clouds
+from pcrobust_builtin.models.pointnet import PointNetClassifier
 from pcrobust_builtin.models.pointnet2 import MULTI_SCALE, PointNet2Classifier
 
 
@@ -43,9 +45,12 @@ def test_resampling_picks_the_same_points(seed, count):
     [
         (lambda: pcrobust.load_model("pointnet2"), (700, 90), 3, 5),
         (lambda: PointNet2Classifier(4, MULTI_SCALE, 6).eval(), (600,), 6, 2),
+        (lambda: pcrobust.load_model("dgcnn"), (300, 90, 19), 3, 5),
+        (lambda: pcrobust.load_model("pointnet"), (60, 20), 3, 5),
+        (lambda: PointNetClassifier(4, False, 6).eval(), (20,), 6, 2),
         (TinyPool, (40, 24), 3, 2),
     ],
-    ids=["pointnet2", "multi-scale with normals", "the plain form"],
+    ids=["pointnet2", "multi-scale with normals", "dgcnn", "pointnet", "one transform", "the plain form"],
 )
 @torch.no_grad()
 def test_edits_score_as_the_whole_network_does(build, sizes, channels, rounds):
@@ -63,3 +68,14 @@ def test_edits_score_as_the_whole_network_does(build, sizes, channels, rounds):
         chosen = [7 * n + (4, 1, 5, 6, 3)[turn] for n in range(len(clouds))]
         prepared.commit(chosen)
         clouds = [edits[index] for index in chosen]
+
+
+@pytest.mark.parametrize("shift", [0, 1])
+def test_an_incremental_form_is_used_only_while_it_gives_the_models_answers(shift):
+    network = PointNetClassifier(4).eval()
+    network.register_forward_hook(lambda _, clouds, logits: logits + shift * torch.arange(4))
+    batch = pcrobust.Samples(ragged_clouds((30, 20), 3), np.zeros(2, int), ["a", "b"], None)
+    model = InUnitFrame(network, False, batch, torch.device("cpu"))
+    prepared = model.prepare(model.clean)
+    assert prepared.incremental == (not shift)
+    torch.testing.assert_close(prepared.logits(model.clean), model(model.clean))

@@ -140,7 +140,7 @@ def test_exact_trials_find_the_points_to_drop():
         def logits(self, clouds):
             return super().logits(clouds).detach()
 
-    result = pcrobust.evaluate(Blind(0.2), [RING], [0], threat={"mode": "drop", "points": 20})
+    result = pcrobust.evaluate(Blind(0.2), [RING], [0], threat={"mode": "drop", "points": 20, "radius": 2})
     assert dropped(result.adversarial[0]) == np.flatnonzero(RING[:, 1] > 0.2).tolist()
 
 

@@ -1,5 +1,6 @@
 """DGCNN (Wang et al., ACM TOG 2019) as in its authors' PyTorch code."""
 
+from functools import partial
 from pathlib import Path
 
 import torch
@@ -7,11 +8,13 @@ from pydantic import Field
 from torch import Tensor, nn
 
 from pcrobust import Classifier, Clouds, Network
-from pcrobust.models import load_tensors
+from pcrobust.models import Prepared, load_tensors
 from pcrobust.nn import k_nearest, max_and_mean
 from pcrobust.nn.layers import Dense, Pointwise
 from pcrobust.nn.local_layers import EdgeConv
 from pcrobust_builtin.models.checkpoints import matrix_shape, module_names, renamed
+from pcrobust_builtin.models.dgcnn_edits import CommittedDGCNN
+from pcrobust_builtin.models.edits import OneByOne, has_edits
 from pcrobust_builtin.models.inputs import network_input
 from pcrobust_builtin.models.recipes import PUBLISHED, SHORT
 
@@ -53,6 +56,14 @@ class DGCNNClassifier(Classifier):
             levels.append(x)
         features = self.embed(torch.cat(levels, -1))
         return self.head(torch.cat(max_and_mean(features, mask), 1))
+
+    def prepare(self, clouds: Clouds) -> Prepared:
+        if not has_edits(self, clouds):
+            return super().prepare(clouds)
+        start = partial(CommittedDGCNN, list(self.edges), self.embed, self.neighbours)
+        return OneByOne(
+            start, lambda edited: network_input(edited, 3, self), lambda _, pooled: self.head(pooled)
+        )
 
 
 class DGCNN(Network):

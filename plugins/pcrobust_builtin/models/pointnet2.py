@@ -15,6 +15,7 @@ from pcrobust.nn import ball_members, farthest_points, take_rows
 from pcrobust.nn.layers import Dense, Pointwise, PooledLinear
 from pcrobust.nn.local_layers import Grouped, in_pairs
 from pcrobust_builtin.models.checkpoints import matrix_shape, module_names, renamed
+from pcrobust_builtin.models.edits import has_edits
 from pcrobust_builtin.models.inputs import network_input
 from pcrobust_builtin.models.pointnet2_edits import Ball, PointNet2Edits, Shape
 from pcrobust_builtin.models.recipes import PUBLISHED, SHORT
@@ -86,7 +87,7 @@ class PointNet2Classifier(Classifier):
         return self.head(self.top(points))
 
     def prepare(self, clouds: Clouds) -> Prepared:
-        if clouds.xyz.device.type != "cpu" or self.training or self.density != 1:
+        if not has_edits(self, clouds):
             return super().prepare(clouds)
         levels = [
             [

@@ -15,6 +15,7 @@ from pcrobust import Clouds
 from pcrobust.attacks import true_rows
 from pcrobust.models import Prepared
 from pcrobust.nn import Resampler, ball_members, equal_rows, take_rows
+from pcrobust_builtin.models.edits import kept_rows
 
 Layers = list[tuple[Tensor, Tensor]]  # each with its batch norm folded in
 
@@ -90,12 +91,10 @@ class _Cloud:
         self.pooled(points[None], torch.ones(1, len(points), dtype=torch.bool), centres[None], commits=True)
 
     def pooled(self, points: Tensor, mask: Tensor, centres: Tensor, commits: bool = False) -> Tensor:
-        rows = equal_rows(self._points, points).masked_fill(~mask, -1)
-        # A ball takes its first members, so a point that has changed its place in the order counts as new.
-        new = rows <= functional.pad(rows.cummax(1).values[:, :-1], (1, 0), value=-1)
-        current = Points(
-            *_extended(self._points, rows, new & mask, points[new & mask]), mask, len(self._points)
-        )
+        # A ball takes its first members, so the order of the points matters.
+        rows = kept_rows(self._points, points)
+        new = (rows < 0) & mask
+        current = Points(*_extended(self._points, rows, new, points[new]), mask, len(self._points))
         for count, level in zip(self._shape.centres, self._levels, strict=True):
             current = level.abstracted(current, centres[:, :count], commits)
         features = torch.cat([self._top, _through(self._shape.top, current.table[current.known :])])
