@@ -1,12 +1,12 @@
-"""The shipped PointNet in the forms that users' models take."""
+"""Shipped networks in the forms that users' models take."""
 
 import pcrobust
 from tests.reference.copies import plain_copy
 from tests.toys import Shell
 
 
-def plain():
-    return plain_copy(pcrobust.load_model("pointnet"))
+def plain(name="pointnet"):
+    return plain_copy(pcrobust.load_model(name))
 
 
 def detaching():
