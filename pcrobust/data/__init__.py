@@ -3,7 +3,7 @@
 from pcrobust.data.array_files import ARRAY_SUFFIXES, read_arrays
 from pcrobust.data.downloads import Archive
 from pcrobust.data.object_files import ObjectFile, first_points, read_objects
-from pcrobust.data.reading.cloud import thinned
+from pcrobust.data.reading.cloud import farthest_thinned, thinned
 from pcrobust.data.reading.meshes import sample_surface
 from pcrobust.data.samples import MAX_POINTS, class_key
 from pcrobust.geometry.frame import UpAxis, to_unit_ball, y_up
@@ -17,6 +17,7 @@ __all__ = [
     "y_up",
     "UpAxis",
     "thinned",
+    "farthest_thinned",
     "sample_surface",
     "ARRAY_SUFFIXES",
     "read_arrays",

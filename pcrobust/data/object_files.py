@@ -66,11 +66,12 @@ def read_objects(
     return replace(samples, origins=dict(zip(samples.ids, origins, strict=True)))
 
 
-def first_points(file: ObjectFile, points: int) -> np.ndarray:
-    """The first rows of a text file, repeated if there are too few, or that many points on a mesh."""
+def first_points(file: ObjectFile, points: int, normals: bool = False) -> np.ndarray:
+    """At most that many first rows of a text file, or that many points on a mesh."""
     if file.path.suffix.lower() != ".txt":
-        cloud = read_cloud(file.path, points, seed=derive_seed(file.id))
-    else:
-        with reading(file.path):
-            cloud = read_table(decoded(file.path), most=points)
-    return np.resize(cloud, (points, 3)).astype(np.float32)
+        return read_cloud(file.path, points, normals, seed=derive_seed(file.id)).astype(np.float32)
+    with reading(file.path):
+        cloud = read_table(decoded(file.path), normals, most=points)
+        if normals and cloud.shape[1] != 6:
+            raise ValueError("it has no normals")
+    return cloud.astype(np.float32)

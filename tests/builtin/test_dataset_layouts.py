@@ -1,4 +1,5 @@
 import json
+from functools import partial
 from pathlib import Path
 
 import h5py
@@ -9,9 +10,11 @@ from pcrobust import DatasetNotInstalled, InputError
 from pcrobust.data import object_files
 from pcrobust.geometry.frame import to_unit_ball
 from pcrobust.plugins.loading import load_dataset
+from pcrobust_builtin.datasets.files import Files
 from pcrobust_builtin.datasets.modelnet40 import ModelNet40
 from pcrobust_builtin.datasets.scanobjectnn import ScanObjectNN
 from pcrobust_builtin.datasets.shapenet import ShapeNet
+from pcrobust_builtin.datasets.shapes import Shapes
 from tests.builtin.test_datasets import assert_in_unit_ball
 from tests.toys import rings
 
@@ -140,3 +143,35 @@ def test_shapenet_core_is_split_by_id():
 def test_an_absent_dataset_says_where_to_get_it_and_where_to_put_it(dataset):
     with pytest.raises(DatasetNotInstalled, match=f"https://.* into data.{dataset.name}"):
         load(dataset)
+
+
+def closest_pair(cloud):
+    return np.sort(np.linalg.norm(cloud[:, None, :3] - cloud[:, :3], axis=2), 1)[:, 1].min()
+
+
+def test_farthest_sampling_spreads_the_points_of_every_dataset():
+    write("modelnet40/ModelNet40/cone/test/cone_0001.off", PYRAMID)
+    write("own/cone/a.off", PYRAMID)
+    cloud = np.random.default_rng(0).random((1, 500, 3))
+    np.savez("own.npz", points=cloud, labels=[0])
+    write("scanobjectnn/main_split/note", "")
+    with h5py.File("data/scanobjectnn/main_split/test_objectdataset.h5", "w") as file:
+        file["data"], file["label"] = cloud, [0]
+    kinds = ModelNet40, ScanObjectNN, Shapes, partial(Files, path="data/own"), partial(Files, path="own.npz")
+    for kind in kinds:
+        plain, even = (load(kind(points=40, **how)).points[0] for how in ({}, {"sampling": "farthest"}))
+        assert even.shape == (40, 3) and closest_pair(even) > 2 * closest_pair(plain)
+
+
+def test_modelnet40_gives_normals_where_its_files_have_them():
+    write("modelnet40/ModelNet40/cone/test/cone_0001.off", PYRAMID)
+    (mesh,) = load(ModelNet40(normals=True)).points
+    assert mesh[:, 4] == pytest.approx(82**-0.5, abs=1e-5)  # each side leans so, once y is up
+    write_resampled("".join(f"{x},{y},{z},0,0.6,0.8\n" for x, y, z in CLOUD))
+    with h5py.File("ply_data_test0.h5", "w") as file:
+        file["data"], file["label"], file["normal"] = CLOUD[None], [0], np.tile([0, 0.6, 0.8], (1, 40, 1))
+    for path in None, ".":
+        assert load(ModelNet40(path=path, normals=True, points=40)).points[0][:, 4] == pytest.approx(0.6)
+    write_resampled(rows(",", 3))
+    with pytest.raises(InputError, match="no normals"):
+        load(ModelNet40(normals=True))

@@ -5,12 +5,14 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
+import torch
 
 from pcrobust.data.reading.formats import CLOUD_SUFFIXES, READERS, TABLE_SUFFIXES
 from pcrobust.data.reading.meshes import check_faces, sample_surface, triangles
 from pcrobust.data.reading.stored import Stored, decoded
 from pcrobust.data.reading.tables import Columns, read_table
 from pcrobust.errors import InputError
+from pcrobust.ops.neighbours import farthest_points
 
 MAX_FILE_BYTES = 2**28
 
@@ -90,6 +92,13 @@ def _chosen(stored: Stored, points: int | None, normals: bool, random: np.random
     if normals and (cloud.shape[1] != 6 or not len(cloud)):
         raise ValueError("it has no normals: no columns named as such, and no unit vectors after x, y and z")
     return thinned(cloud, points, random).astype(np.result_type(cloud.dtype, np.float32))
+
+
+def farthest_thinned(cloud: np.ndarray, points: int | None) -> np.ndarray:
+    """An evenly spread subset, in the order of farthest point sampling from the first point."""
+    if points is None or len(cloud) <= points:
+        return cloud
+    return cloud[farthest_points(torch.from_numpy(cloud[None, :, :3].copy()), points)[0].numpy()]
 
 
 def thinned(cloud: np.ndarray, points: int | None, random: np.random.Generator) -> np.ndarray:

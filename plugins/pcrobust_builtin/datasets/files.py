@@ -17,11 +17,11 @@ from pcrobust.data import (
     derive_seed,
     read_arrays,
     read_objects,
-    thinned,
     to_unit_ball,
     y_up,
 )
 from pcrobust_builtin.datasets.class_folders import class_files, entries
+from pcrobust_builtin.datasets.sampling import candidates, sampled
 from pcrobust_builtin.datasets.split_names import in_split, split_named
 
 
@@ -37,7 +37,9 @@ class Files(Dataset):
     up: UpAxis = "y"
     """The files' up axis, which is turned to y. Leave it at y to keep the axes as they are."""
     points: int | Literal["all"] = 1024
-    """A larger cloud is thinned to this many at random, and a mesh is sampled by area."""
+    """A larger cloud is thinned to this many, and a mesh is sampled by area."""
+    sampling: Literal["random", "farthest"] = "random"
+    """Which points to keep. `farthest` spreads them evenly."""
     repeat: bool = False
     """Whether a smaller cloud repeats its points, for a model that takes only one number."""
     normalise: bool = True
@@ -66,33 +68,38 @@ class Files(Dataset):
         return None if self.points == "all" else self.points
 
     def _packed(self, files: list[Path]) -> Samples:
-        named = [(file, split_named(file.stem)) for file in files]
-        chosen = in_split(self.path, named, self.split, bool(self.holdout))
+        splits = [(file, split_named(file.stem)) for file in files]
+        chosen = in_split(self.path, splits, self.split, bool(self.holdout))
         parts = [read_arrays(files[index], self.normals) for index in chosen]
         if any(part.class_names != parts[0].class_names for part in parts):
             raise InputError(f"the files in {self.path} differ in their class names")
         samples = Samples.joined(parts)
         samples = samples.select(self._held(list(samples.ids), samples.labels.tolist()))
-        randoms = (np.random.default_rng(derive_seed(name)) for name in samples.ids)
-        pairs = zip(samples.points, randoms, strict=True)
-        return replace(samples, points=[thinned(cloud, self._count, random) for cloud, random in pairs])
+        named = zip(samples.points, samples.ids, strict=True)
+        return replace(samples, points=[sampled(cloud, self._count, self.sampling, n) for cloud, n in named])
 
     def _folders(self) -> Samples:
         found, class_names = class_files(self.path)
         named = [(file.path, split) for file, split in found]
         files = [found[index][0] for index in in_split(self.path, named, self.split, bool(self.holdout))]
         members = self._held([file.id for file in files], [file.class_name for file in files])
-        settings = self.points, self.normals, self.columns, self.delimiter
+        settings = self.points, self.sampling, self.normals, self.columns, self.delimiter
         samples = read_objects([files[index] for index in members], class_names, self._read, settings)
         if all(name.isdecimal() for name in class_names):  # numbers, which a model's names need not match
             return replace(samples, labels=np.array(class_names, int)[samples.labels], class_names=None)
         return samples
 
     def _read(self, file: ObjectFile) -> np.ndarray:
-        seed = derive_seed(file.id)
-        return read_cloud(
-            file.path, self._count, self.normals, seed, columns=self.columns, delimiter=self.delimiter
+        count = self._count and candidates(self._count, self.sampling, "random")
+        cloud = read_cloud(
+            file.path,
+            count,
+            self.normals,
+            derive_seed(file.id),
+            columns=self.columns,
+            delimiter=self.delimiter,
         )
+        return sampled(cloud, self._count, self.sampling, file.id)
 
     def _held(self, ids: list[str], classes: list[str] | list[int]) -> list[int]:
         """This split's share under `holdout`. It depends on the ids alone, so every run has the same."""

@@ -4,10 +4,10 @@ import json
 from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Literal
 
+import numpy as np
 from pydantic import Field
 
 from pcrobust import Dataset, DatasetNotInstalled, InputError, Samples
@@ -20,6 +20,7 @@ from pcrobust.data import (
     read_text,
     to_unit_ball,
 )
+from pcrobust_builtin.datasets.sampling import candidates, sampled
 from pcrobust_builtin.datasets.shared_classes import Benchmark, only_shared, shared_label
 
 
@@ -31,6 +32,8 @@ class FolderDataset(Dataset):
     """The dataset's folder. Default: its name under the data root."""
     points: int = Field(1024, ge=2, le=MAX_POINTS)
     """Points per cloud."""
+    sampling: Literal["first", "random", "farthest"] = "first"
+    """Which of the stored points to keep. `farthest` spreads them evenly."""
     classes: Benchmark | None = None
     """`modelnet11` or `shapenet9`: only the classes of that sim-to-real benchmark, under its names."""
 
@@ -54,14 +57,23 @@ class FolderDataset(Dataset):
     def read_files(self, files: Sequence[ObjectFile], class_names: Sequence[str]) -> Samples:
         if self.classes:  # parsing the others would take most of the time
             files = [file for file in files if shared_label(self.classes, file.class_name) is not None]
-        return read_objects(files, class_names, partial(first_points, points=self.points), self.points)
+        settings = self.points, self.sampling, self.with_normals
+        return read_objects(files, class_names, self._read_file, settings)
 
     def read_hdf5(self, file: Path, class_names: Sequence[str], ids: Sequence[str] | None = None) -> Samples:
-        """The first points of each cloud."""
-        samples = read_arrays(file, ids=ids, class_names=class_names)
+        samples = read_arrays(file, self.with_normals, ids, class_names)
         if (size := len(samples.points[0])) < self.points:
             raise InputError(f"{file}: its clouds have {size} points, not {self.points} or more")
-        return replace(samples, points=[cloud[: self.points] for cloud in samples.points])
+        named = zip(samples.points, samples.ids, strict=True)
+        return replace(samples, points=[sampled(cloud, self.points, self.sampling, n) for cloud, n in named])
+
+    @property
+    def with_normals(self) -> bool:
+        return False
+
+    def _read_file(self, file: ObjectFile) -> np.ndarray:
+        cloud = first_points(file, candidates(self.points, self.sampling, "first"), self.with_normals)
+        return np.resize(sampled(cloud, self.points, self.sampling, file.id), (self.points, cloud.shape[1]))
 
 
 def read_lines(path: Path) -> list[str]:

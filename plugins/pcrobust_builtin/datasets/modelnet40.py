@@ -53,6 +53,12 @@ class ModelNet40(FolderDataset):
 
     download: bool = True
     """Whether to download the files if they are absent."""
+    normals: bool = False
+    """Whether to carry normals as three more channels. Files without them are refused."""
+
+    @property
+    def with_normals(self) -> bool:
+        return self.normals
 
     def install(self, folder: Path) -> None:
         if self.download:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from pathlib import Path
+from typing import Literal
 
 import numpy as np
 from pydantic import Field
@@ -9,6 +10,7 @@ from pydantic import Field
 from pcrobust import Dataset, Samples
 from pcrobust.data import MAX_POINTS, derive_seed, sample_surface, to_unit_ball
 from pcrobust_builtin.datasets.modelnet40 import CLASS_NAMES
+from pcrobust_builtin.datasets.sampling import candidates, sampled
 from pcrobust_builtin.datasets.surfaces import box, revolved, turned
 
 # Each builder draws its proportions with `between(low, high)` and returns its parts, y up.
@@ -115,6 +117,8 @@ class Shapes(Dataset):
     """Objects per class."""
     points: int = Field(1024, ge=2, le=MAX_POINTS)
     """Points per object."""
+    sampling: Literal["random", "farthest"] = "random"
+    """`farthest` spreads them evenly."""
 
     def load(self, folder: Path) -> Samples:
         builders = {
@@ -129,4 +133,5 @@ class Shapes(Dataset):
     def _generate(self, name: str, build: Callable[[Between], Parts]) -> np.ndarray:
         random = np.random.default_rng(derive_seed(name))
         surface = turned(np.concatenate(build(random.uniform)), "y", random.uniform(0, 360))
-        return to_unit_ball(sample_surface(surface, self.points, random))
+        cloud = sample_surface(surface, candidates(self.points, self.sampling, "random"), random)
+        return to_unit_ball(sampled(cloud, self.points, self.sampling, name))
