@@ -15,7 +15,7 @@ from pcrobust.errors import InputError
 from pcrobust.job import RunOptions, SuiteJob
 from pcrobust.judging.referee import Records, worst_attack, worst_case
 from pcrobust.models.classifier import Classifier
-from pcrobust.models.wrap import wrap
+from pcrobust.models.wrap import Wrapped, wrap
 from pcrobust.planning.cells import Heading, Part, cells_for
 from pcrobust.planning.misleading import refuse_misleading
 from pcrobust.planning.targets import Targets
@@ -83,10 +83,10 @@ def evaluate(
         raise InputError("a baseline is a stored run, so it needs a suite")
     if labels is None:
         points, labels = clouds_and_labels(points, seed)
-    if getattr(classifier, "layout", None) == "BCN":  # the data that such a module is used to
+    if isinstance(classifier, Wrapped) and classifier.wrapping.layout == "BCN":  # the data that it is used to
         points = [cloud.T if is_channels_first(getattr(cloud, "shape", ())) else cloud for cloud in points]
     samples = Samples.of(points, labels, ids, class_names)
-    data, named = Part("points", "points"), Part(classifier.name, classifier.name)
+    data, named = (Part(name, name, name) for name in ("points", classifier.name))
     heading = Heading("evaluate", data, named, guard, choose_metrics(metrics, registry))
     with Targets(choose_device(device)) as targets:
         target = targets.target(samples, classifier, classifier.name, guard.plugin)

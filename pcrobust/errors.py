@@ -1,9 +1,12 @@
 """The errors that pcrobust raises on purpose, and the wording that they share."""
 
+import sys
 import traceback
 from collections.abc import Iterable
 from difflib import get_close_matches
 from pathlib import Path
+
+_NOT_THE_USERS = {"pcrobust", "pcrobust_builtin", "torch", *sys.stdlib_module_names}
 
 
 class PcrobustError(Exception):
@@ -31,11 +34,19 @@ class StorageError(PcrobustError, OSError):
 
 
 def explain(error: BaseException) -> str:
-    """One line on why a cell failed."""
+    """One line on an error, with the place in the user's code that raised it."""
     if isinstance(error, PcrobustError):
         return str(error)
-    frame = traceback.extract_tb(error.__traceback__)[-1]
-    return f"{type(error).__name__}: {error} ({Path(frame.filename).name}, line {frame.lineno})"
+    frames = [
+        (Path(frame.f_code.co_filename), line)
+        for frame, line in traceback.walk_tb(error.__traceback__)
+        if str(frame.f_globals.get("__name__")).partition(".")[0] not in _NOT_THE_USERS
+        and not frame.f_code.co_filename.startswith("<")
+    ]
+    # Their own files come before the libraries that those call.
+    frames = [frame for frame in frames if "site-packages" not in frame[0].parts] or frames
+    place = "".join(f" ({file.name}, line {line})" for file, line in frames[-1:])
+    return f"{type(error).__name__}: {error}{place}"
 
 
 def unknown(what: str, name: object, known: Iterable[str]) -> str:

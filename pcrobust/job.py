@@ -1,11 +1,13 @@
 """One run of a suite, from its file to its results. The command line and `pcrobust.run` both use it."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import torch
 
 from pcrobust.data.locations import choose_data_root
@@ -16,9 +18,10 @@ from pcrobust.planning.supplies import Supplies
 from pcrobust.planning.targets import Targets
 from pcrobust.plugins.registry import Registry
 from pcrobust.reports.output_folder import OutputFolder
+from pcrobust.results.figures import figure
 from pcrobust.results.gate import Gate
 from pcrobust.results.results import RESULTS_NAME, Results, earlier_results, save_results
-from pcrobust.results.row import Row
+from pcrobust.results.row import Figure, Row
 from pcrobust.results.store import Store
 from pcrobust.running.ray_session import ray_session
 from pcrobust.running.rows import finished_row
@@ -91,17 +94,34 @@ class SuiteJob:
             plan = self._checked_plan()
         return plan
 
+    def clean_accuracies(self, plan: Plan) -> Iterator[tuple[Cell, Figure]]:
+        """For one cell of each model and dataset. The attacks need these answers too, so it costs nothing."""
+        runnable = (cell for cell in plan.cells if not cell.skipped and not cell.heading.source)
+        cells = {
+            (cell.heading.dataset.label, cell.target.model.key): cell for cell in runnable if cell.target
+        }
+        failures = self.cluster.fill(self._runner.right_when_clean, [*cells.values()]) if self.cluster else {}
+        for cell in cells.values():
+            if cell.target and cell.id not in failures:
+                with suppress(Exception, SystemExit):  # the cell will fail too, and say why
+                    right = [self._runner.right_when_clean(cell, shard) for shard in cell.target.shards]
+                    yield cell, figure(np.concatenate(right))
+
     def run(self, plan: Plan, advance: Callable[[Cell, float], None] | None = None) -> Results:
         self._folder.hold()
-        runner = Runner(self.store, self.cluster or ThisProcess(self.device), advance)
-        runnable = [cell for cell in plan.cells if not cell.skipped]
-        failures = self.cluster.fill(runner, runnable) if self.cluster else {}
+        runner, runnable = self._runner, [cell for cell in plan.cells if not cell.skipped]
+        runner.advance = advance or runner.advance
+        failures = self.cluster.fill(runner.complete, runnable) if self.cluster else {}
         rows = [_row(cell, runner, failures.get(cell.id)).as_json() for cell in plan.cells]
         results = Results(self._folder.path / RESULTS_NAME, rows, [], self._left_out)
         checks = [check._asdict() for check in self._gate.checks(results)]
         stored = save_results(replace(results, requirements=checks))
         self._folder.reports.write(stored)
         return stored.latest
+
+    @cached_property
+    def _runner(self) -> Runner:
+        return Runner(self.store, self.cluster or ThisProcess(self.device))
 
     def _checked_plan(self) -> Plan:
         plan = self._planner.plan()

@@ -27,8 +27,6 @@ VALUES = {
     "MAX_POINTS": "The most points that a cloud may have.",
     "UpAxis": "The type of an axis's name, with its sign.",
     "ARRAY_SUFFIXES": "Those that `read_arrays` reads.",
-    "Layout": "The type of `wrap`'s `layout`.",
-    "SingleScore": "The type of `wrap`'s `single_score`.",
 }
 
 

@@ -19,21 +19,23 @@ TUTORIALS = Path(__file__).parents[1] / "docs" / "tutorials"
 @pytest.fixture
 def follow(cli):
     def run(name):
-        page, commands = (TUTORIALS / name).read_text(encoding="utf-8"), 0
+        page, printed = (TUTORIALS / name).read_text(encoding="utf-8"), []
         for file, language, code in re.findall(
             r"(?:this as `(\S+)`:\n\n)?```(\w+)\n(.*?)```", page, re.DOTALL
         ):
             assert file or language == "sh"
             if file:
                 Path(file).write_text(code)
-            for program, *arguments in map(shlex.split, [] if file else code.splitlines()):
-                commands += 1
+            for line in [] if file else code.splitlines():
+                program, *arguments = shlex.split(line, comments=True)
                 if program == "python":
                     subprocess.run([sys.executable, *arguments], check=True)
                 else:
-                    result = cli(*arguments)
-                    assert (program, result.exit_code) == ("pcrobust", 0), result.output
-        assert commands
+                    result, status = cli(*arguments), int(line.endswith("# exits with 1"))
+                    assert (program, result.exit_code) == ("pcrobust", status), result.output
+                    printed.append(result.stdout)
+        assert printed
+        return printed
 
     return run
 
@@ -81,3 +83,10 @@ def test_scans_are_trained_on_and_attacked(follow):
     follow("scans.md")
     assert [(row["clouds"], row["clean_accuracy"]) for row in rows("results/scans")] == [(2, 1)]
     assert "By class" in Path("results/scans/report.html").read_text(encoding="utf-8")
+
+
+def test_a_checkpoint_gets_to_a_verdict_in_every_convention(follow):
+    entry = follow("your-model.md")[0].splitlines()[-1]
+    assert f"    {entry}\n" in (TUTORIALS / "your-model.md").read_text(encoding="utf-8")
+    assert all(row["robust_accuracy"] is not None for row in rows("results/standard"))
+    assert [row["clean_accuracy"] for row in rows("results/conventions")] == [1] * 5

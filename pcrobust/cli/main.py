@@ -92,6 +92,23 @@ def run(**options: Any) -> None:
 
 
 @main.command()
+@click.option("--model", required=True, metavar="ENTRY", help="A name, or '{name: ..., ...}'.")
+@click.option("--dataset", required=True, metavar="ENTRY", help="A name, or '{name: ..., ...}'.")
+@plugin_option
+@data_root_option
+@device_option
+def check(**options: Any) -> None:
+    """Show a model's clean accuracy and, if that is low, find the cause. It attacks nothing.
+
+    The exit status is 1 if the model is not ready as it is given.
+    """
+    from pcrobust.cli.checking import check_and_show
+
+    _show_downloads()
+    sys.exit(check_and_show(**options))
+
+
+@main.command()
 @click.argument("folder", metavar="DIR")
 @click.option("--all-attacked", is_flag=True, help="Average over all attacked clouds, as Kim et al. do.")
 @click.option(

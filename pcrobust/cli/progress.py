@@ -7,14 +7,15 @@ from contextlib import contextmanager
 from datetime import timedelta
 
 from rich.console import Console
+from rich.markup import escape
 from rich.progress import Progress, TimeElapsedColumn
 
 SECONDS_BETWEEN_LINES = 20
 
 
 @contextmanager
-def showing(activity: str, total: float) -> Iterator[Callable[[float], None]]:
-    """Gives the function to call with each amount of finished work."""
+def showing(activity: str, total: float) -> Iterator[Callable[..., None]]:
+    """Gives the function to call with each amount of finished work and, if it has one, its name."""
     console = Console(stderr=True)
     bar = Progress(
         *Progress.get_default_columns(),
@@ -31,15 +32,14 @@ def showing(activity: str, total: float) -> Iterator[Callable[[float], None]]:
     bar.advance(task, 0)  # an estimate needs two samples
     next_line = time.monotonic() + SECONDS_BETWEEN_LINES / 4
 
-    def advance(amount: float) -> None:
+    def advance(amount: float, name: str = "") -> None:
         nonlocal next_line
-        bar.advance(task, amount)
+        doing = f"{activity} {name}".strip()
+        bar.update(task, advance=amount, description=escape(doing))
         state = bar.tasks[0]
         if bar.disable and time.monotonic() >= next_line and state.time_remaining:
             next_line = time.monotonic() + SECONDS_BETWEEN_LINES
-            console.out(
-                f"{activity}: {state.percentage:.0f}%, {timedelta(seconds=state.time_remaining)} left"
-            )
+            console.out(f"{doing}: {state.percentage:.0f}%, {timedelta(seconds=state.time_remaining)} left")
 
     with bar:
         yield advance

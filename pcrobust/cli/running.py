@@ -11,6 +11,8 @@ from pcrobust.cli import progress
 from pcrobust.cli.training import describe_training, show_training
 from pcrobust.errors import PcrobustError
 from pcrobust.job import RunOptions, SuiteJob
+from pcrobust.planning.causes import LOW_ACCURACY
+from pcrobust.planning.cells import Cell
 from pcrobust.planning.estimate import Estimator
 from pcrobust.planning.plan import Plan
 from pcrobust.reports.formats import as_text
@@ -40,10 +42,22 @@ def run_and_show(suite: str, out: str | None, dry_run: bool, **options: Any) -> 
             plan = job.trained(plan, show_training)
             missing = plan.missing(job.store)
         total = sum(_seconds(plan, missing, estimator))
+        for cell, accuracy in job.clean_accuracies(plan):
+            click.echo(_clean_line(cell, accuracy.value))
         with progress.showing("Attacking", total) as advance:
-            results = job.run(plan, lambda cell, clouds: advance(clouds * estimator.seconds_per_cloud(cell)))
+
+            def show(cell: Cell, clouds: float) -> None:
+                advance(clouds * estimator.seconds_per_cloud(cell), cell.short_id)
+
+            results = job.run(plan, show)
     click.echo(as_text(results))
     return results.exit_status
+
+
+def _clean_line(cell: Cell, accuracy: float) -> str:
+    model, dataset = cell.heading.model.short, cell.heading.dataset.short
+    hint = " That is low: `pcrobust check` on this model and dataset tries the usual causes."
+    return f"Clean accuracy of {model} on {dataset}: {accuracy:.1%}.{hint * (accuracy < LOW_ACCURACY)}"
 
 
 def _seconds(plan: Plan, missing: Sequence[int], estimator: Estimator) -> list[float]:
@@ -55,20 +69,20 @@ def _plan_text(plan: Plan, missing: Sequence[int], estimator: Estimator) -> str:
     seconds, rows = _seconds(plan, missing, estimator), []
     for cell, count, time in zip(plan.cells, missing, seconds, strict=True):
         clouds = sum(map(len, cell.target.shards)) if cell.target else "untrained" if cell.awaits else "-"
-        work = ("skipped", "-") if cell.skipped and not cell.awaits else (count, _duration(time))
-        rows.append((cell.id, cell.attack.threat.label, clouds, *work))
+        work = ("skipped", "-") if cell.skipped and not cell.awaits else (count, duration(time))
+        rows.append((cell.short_id, cell.attack.threat.label, clouds, *work))
     lines = [tabulate(rows, ("cell", "threat", "clouds", "to attack", "time"), disable_numparse=True)]
     lines += dict.fromkeys(f"Skipped: {c.skipped}" for c in plan.cells if c.skipped and not c.awaits)
     for training in plan.trainings:
         seconds.append(estimator.training_seconds(training))
         lines.append(
-            f"To train first: {describe_training(training)}, about {_duration(seconds[-1])}. "
+            f"To train first: {describe_training(training)}, about {duration(seconds[-1])}. "
             f"The weights are kept as {training.out}."
         )
-    return "\n".join([*lines, f"Estimated time: {_duration(sum(seconds))}, not counting the verdicts."])
+    return "\n".join([*lines, f"Estimated time: {duration(sum(seconds))}, not counting the verdicts."])
 
 
-def _duration(seconds: float) -> str:
+def duration(seconds: float) -> str:
     if seconds < 120:
         return f"{seconds:.0f} s"
     return f"{seconds / 60:.0f} min" if seconds < 7200 else f"{seconds / 3600:.1f} h"

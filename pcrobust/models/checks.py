@@ -114,9 +114,12 @@ def _same(first: np.ndarray | None, second: np.ndarray | None) -> bool:
     return first is not None and second is not None and np.array_equal(first, second)
 
 
-def _refused_sizes(model: Classifier, probe: Clouds) -> dict[Mode, str]:
+def _refused_sizes(model: Wrapped, probe: Clouds) -> dict[Mode, str]:
     """The modes that would change the size of one cloud in a way that the model cannot follow, and why."""
     size, xyz, scores = probe.xyz.shape[1], probe.xyz, partial(_answer, model)
+    if model.fixed_points == size:
+        reason = f"was exported for exactly {size} points; if its users resample clouds to that, set `points`"
+        return {"add": reason, "drop": reason}
     corners = torch.tensor(list(itertools.product((-3.0, 3.0), repeat=3))).to(xyz)
     far = (xyz.mean(1, keepdim=True) + corners * (xyz - xyz.mean(1, keepdim=True)).abs().max())[:, : size - 1]
     added, refused = scores(probe.append(far)), dict[Mode, str]()

@@ -47,11 +47,18 @@ _STORAGES = {
 }
 # What training scripts save beside the weights. None of it is needed, so none of it is built.
 _PASSED_OVER = (
-    "argparse.Namespace",
+    *("argparse.Namespace", "types.SimpleNamespace", "datetime.datetime", "datetime.timedelta"),
+    "torch.torch_version.TorchVersion",
+    *(f"builtins.{kind}" for kind in ("dict", "list", "int", "float")),  # what a defaultdict starts with
     "numpy.dtype",
     "numpy.ndarray",
     *(f"numpy.{core}.multiarray.{name}" for core in ("core", "_core") for name in ("scalar", "_reconstruct")),
     *(f"{home}.{kind}Path" for home in ("pathlib", "pathlib._local") for kind in ("Posix", "Windows")),
+)
+# Dicts by other names. They become plain ones.
+_DICTS = (
+    "easydict.EasyDict",
+    *(f"{home}.utilities.data.AttributeDict" for home in ("lightning.fabric", "lightning_fabric")),
 )
 
 
@@ -63,6 +70,10 @@ class _Placeholder:
 
     def __setstate__(self, state: Any) -> None:
         pass
+
+
+def _empty_dict(*arguments: Any) -> dict[Any, Any]:
+    return {}
 
 
 class _Forbidden(Exception):
@@ -95,9 +106,14 @@ def _read_zipped(path: Path) -> Any:
         members = archive.infolist()
     if sum(member.file_size for member in members) > MAX_UNPACKED_BYTES:
         raise InputError(f"{path} unpacks to more than the limit of {MAX_UNPACKED_BYTES // 2**30} GiB")
+    if any(member.filename.endswith("/archive_format") for member in members):
+        raise InputError(
+            f"{path} is an exported program; name it as `program`, in place of factory and weights"
+        )
     if any(member.filename.endswith("/constants.pkl") for member in members):
         raise InputError(f"{path} is a TorchScript program; save its state_dict() with torch.save")
     allowed: list[Any] = [(_Placeholder, name) for name in _PASSED_OVER]
+    allowed += [(OrderedDict, name) for name in _DICTS] + [(_empty_dict, "collections.defaultdict")]
     with torch.serialization.safe_globals(allowed), warnings.catch_warnings(record=True) as heard:
         warnings.simplefilter("always")
         try:
@@ -169,6 +185,7 @@ def _first(tensor: Tensor, *flags: Any) -> Tensor:
 _BUILDERS: dict[str, Callable[..., Any]] = {
     "collections.OrderedDict": OrderedDict,
     "collections.Counter": Counter,
+    "collections.defaultdict": _empty_dict,
     "torch._utils._rebuild_tensor": _tensor,
     "torch._utils._rebuild_tensor_v2": _tensor,
     "torch._utils._rebuild_parameter": _first,
@@ -198,6 +215,8 @@ class _AllowListed(pickle.Unpickler):
         # A pickle can set attributes on what it gets, so it gets a class or function of its own.
         if full_name in _PASSED_OVER or full_name in map(str, _STORAGES.values()):
             return type(name, (_Placeholder,), {})
+        if full_name in _DICTS:
+            return type(name, (dict,), {})
         if full_name in _BUILDERS:
             return lambda *arguments: _BUILDERS[full_name](*arguments)
         raise _Forbidden(full_name)

@@ -1,96 +1,126 @@
 """Turns any torch module into a classifier."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, Literal, get_args
+from typing import Any, Self
 
 import torch
 from torch import Tensor, nn
+from torch.export import ExportedProgram
 
 from pcrobust.clouds import Clouds
-from pcrobust.errors import InputError
+from pcrobust.errors import InputError, explain
+from pcrobust.geometry.frame import UpAxis
+from pcrobust.models.calling import dense_arguments, flat_arguments
 from pcrobust.models.classifier import Classifier
+from pcrobust.models.exported import Size, input_sizes, with_settable_mode
+from pcrobust.models.framing import framed
+from pcrobust.models.wrapping import Layout, Sampling, SingleScore, Wrapping
 from pcrobust.support.devices import is_device_fault
 
-Layout = Literal["BNC", "BCN"]
-SingleScore = Literal["logit", "probability"]
+# What a module raises when its input has another form than it expects.
+_REFUSALS = RuntimeError, AssertionError, TypeError, LookupError, AttributeError
 
 
 def wrap(
-    module: nn.Module,
+    module: nn.Module | ExportedProgram,
     layout: Layout = "BNC",
     class_names: Sequence[str] | None = None,
     output: int | str | None = None,
     single_score: SingleScore | None = None,
+    *,
+    input: str | None = None,
+    up: UpAxis = "y",
+    heading: float = 0,
+    scale: float = 1,
+    points: int | None = None,
+    sampling: Sampling = "farthest",
 ) -> Classifier:
-    """A classifier from a module that takes (batch, points, 3), or (batch, 3, points) for "BCN".
+    """A classifier from any module. By default that takes (batch, points, 3), with y up.
 
-    `output` picks the scores from a tuple or dict. `single_score` says what a lone score of class 1 is.
+    `Wrapping` describes each argument.
     """
-    if layout not in get_args(Layout):
-        raise InputError(f"layout must be 'BNC' or 'BCN', not {layout!r}")
-    if single_score not in (None, *get_args(SingleScore)):
-        raise InputError(f"single_score must be 'logit' or 'probability', not {single_score!r}")
+    given = {name: value for name, value in locals().items() if name != "module"}
+    wrapping = Wrapping.parse(given, "wrap")
+    module = module.module() if isinstance(module, ExportedProgram) else module
     if not isinstance(module, nn.Module):
         raise InputError(f"a model must be a torch.nn.Module, not a {type(module).__name__}")
-    if isinstance(module, Classifier) and layout == "BNC" and class_names is None:
-        return module
-    return Wrapped(module, layout, class_names, output, single_score)
+    return module if isinstance(module, Classifier) and wrapping == Wrapping() else Wrapped(module, wrapping)
 
 
 class Wrapped(Classifier):
-    def __init__(
-        self,
-        module: nn.Module,
-        layout: Layout,
-        class_names: Sequence[str] | None,
-        output: int | str | None,
-        single_score: SingleScore | None,
-    ) -> None:
+    def __init__(self, module: nn.Module, wrapping: Wrapping) -> None:
         super().__init__()
-        self.module, self.layout, self.class_names = module, layout, class_names
-        self._output, self._single_score = output, single_score
+        self.module, self.wrapping, self.class_names = module, wrapping, wrapping.class_names
+        if isinstance(module, Classifier):
+            self.class_names, self.card = self.class_names or module.class_names, module.card
         # A shell around pcrobust's own layers takes batches as large as they do.
         inner = (part.cpu_batch_points for part in module.modules() if isinstance(part, Classifier))
         self.cpu_batch_points = next(inner, self.cpu_batch_points)
+        sizes = [*input_sizes(module), Size(), Size(), Size()]
+        self._batch, self._points = sizes[0], sizes[2 if wrapping.layout == "BCN" else 1]
+
+    def train(self, mode: bool = True) -> Self:
+        with with_settable_mode(self.module):
+            return super().train(mode)
+
+    @property
+    def fixed_points(self) -> int | None:
+        """The one size of cloud that an exported module takes, unless every cloud is brought to it."""
+        least, most = self._points
+        return least if least == most and not self.wrapping.points else None
 
     def logits(self, clouds: Clouds) -> Tensor:
         return as_logits(self.scores(clouds))
 
     def scores(self, clouds: Clouds) -> Tensor:
+        clouds = framed(clouds, self.wrapping)
+        dtype = next((p.dtype for p in self.module.parameters() if p.is_floating_point()), clouds.xyz.dtype)
+        if self.wrapping.layout in ("flat", "pyg"):
+            return self._called(flat_arguments(clouds, dtype, self.wrapping), clouds.points.shape)
+        points = clouds.points.to(dtype)
         if clouds.unpadded:
-            return self._scores(clouds.points.clone())  # a module may write to its input
+            return self._dense_scores(points.clone())  # a module may write to its input
         # The module never sees padding: it is called once per cloud size.
-        sizes, points = clouds.lengths.unique().tolist(), clouds.points
+        sizes = clouds.lengths.unique().tolist()
         groups = [(clouds.lengths == size).nonzero()[:, 0] for size in sizes]
-        scores = [self._scores(points[group, :size]) for group, size in zip(groups, sizes, strict=True)]
+        scores = [self._dense_scores(points[group, :size]) for group, size in zip(groups, sizes, strict=True)]
         return torch.cat(scores)[torch.cat(groups).argsort()]
 
-    def _scores(self, points: Tensor) -> Tensor:
-        dtype = next((p.dtype for p in self.module.parameters() if p.is_floating_point()), points.dtype)
-        batch = (points.mT if self.layout == "BCN" else points).to(dtype).contiguous()
+    def _dense_scores(self, points: Tensor) -> Tensor:
+        """An exported module gets batches of a size that it takes, filled up with copies."""
+        scores = []
+        for part in points.split(self._batch.most) if len(points) > self._batch.most else [points]:
+            lacking = self._batch.least - len(part)
+            batch = torch.cat([part, part[-1:].detach().expand(lacking, -1, -1)]) if lacking > 0 else part
+            scores.append(self._called(dense_arguments(batch, self.wrapping), batch.shape)[: len(part)])
+        return torch.cat(scores)
+
+    def _called(self, arguments: tuple[Any, ...], shape: Sequence[int]) -> Tensor:
+        """`shape`: how many clouds, points and channels the arguments hold."""
+        count, size, channels = shape
         try:
-            scores = first_scores(self.module(batch), self._output)
-        except (RuntimeError, AssertionError) as error:
+            scores = first_scores(self.module(*arguments), self.wrapping.output)
+        except _REFUSALS as error:
             if is_device_fault(error):
                 raise
-            other = "BNC" if self.layout == "BCN" else "BCN"
+            layout = self.wrapping.layout
             raise InputError(
-                f"the model failed on input of shape {tuple(batch.shape)} (layout {self.layout}): {error}. "
-                f"If it takes the other order of axes, set layout={other!r}. "
-                "Check too that it takes this many points and channels"
+                f"the model failed on clouds of {size} points and {channels} channels, in layout "
+                f"{layout}: {explain(error)}. It may need layout={'BCN' if layout == 'BNC' else 'BNC'!r} or "
+                "another one, an input key, or a number of points; `pcrobust check` tries them"
             ) from error
         if not isinstance(scores, Tensor):
             raise InputError(
                 "the model must return scores, a tuple that starts with them, or a dict with 'logits'; "
                 "otherwise set output to their position or key"
             )
-        if scores.numel() == len(batch):
+        if scores.numel() == count:
             return self._two_classes(scores.reshape(-1, 1))
-        if len(batch) == 1:
+        if count == 1:
             scores = torch.atleast_2d(scores)  # a bare squeeze() also drops a batch axis of one
-        if scores.ndim != 2 or len(scores) != len(batch):
+        if scores.ndim != 2 or len(scores) != count:
             raise InputError(
-                f"the model gave shape {tuple(scores.shape)} for {len(batch)} clouds, not (clouds, classes)"
+                f"the model gave shape {tuple(scores.shape)} for {count} clouds, not (clouds, classes)"
             )
         if self.class_names and len(self.class_names) != scores.shape[1]:
             raise InputError(
@@ -99,11 +129,11 @@ class Wrapped(Classifier):
         return scores
 
     def _two_classes(self, score: Tensor) -> Tensor:
-        if self._single_score is None:
+        if self.wrapping.single_score is None:
             raise InputError(
                 "the model gave one score per cloud; set single_score to 'logit' or 'probability'"
             )
-        if self._single_score == "logit":
+        if self.wrapping.single_score == "logit":
             return torch.cat([-score, score], 1) / 2
         return torch.cat([1 - score, score], 1)
 
@@ -113,7 +143,8 @@ def first_scores(output: Any, place: int | str | None = None) -> Any:
     if isinstance(place, str):
         return output.get(place) if isinstance(output, Mapping) else getattr(output, place, None)
     if isinstance(output, Mapping):
-        return next(iter(output.values())) if len(output) == 1 else output.get("logits")
+        only = next(iter(output.values())) if len(output) == 1 else None
+        return output.get("logits" if place is None and "logits" in output else place or 0, only)
     if place is None and hasattr(output, "logits"):
         return output.logits
     return dict(enumerate(output)).get(place or 0) if isinstance(output, tuple | list) else output

@@ -11,7 +11,7 @@ from pcrobust.judging.referee import OWN_COLUMNS
 from pcrobust.planning.targets import Target
 from pcrobust.plugins.contracts import Defense, Metric
 from pcrobust.results.row import Column, Row
-from pcrobust.suites.choices import NO_DEFENSE, AttackChoice, Choice
+from pcrobust.suites.choices import NO_ATTACK, NO_DEFENSE, AttackChoice, Choice
 from pcrobust.suites.suite import Presentation
 from pcrobust.support.files import printable
 from pcrobust.support.hashing import digest
@@ -24,6 +24,7 @@ class Part:
 
     name: str
     label: str
+    short: str
     params: dict[str, Any] = field(default_factory=dict)
 
 
@@ -60,10 +61,21 @@ class Cell:
         return "/".join([self.heading.experiment, *self.label_parts] + ["adaptive"] * self.adaptive)
 
     @property
+    def short_id(self) -> str:
+        head = self.heading
+        parts = head.experiment, head.dataset.short, head.model.short, self.attack.short, head.defense.short
+        return "/".join([*parts] + ["adaptive"] * self.adaptive)
+
+    @property
+    def attacks(self) -> bool:
+        """False if it only measures clean accuracy."""
+        return self.attack is not NO_ATTACK
+
+    @property
     def labels(self) -> dict[str, str]:
         """How tables name the cell's parts."""
         labels = dict(zip(("dataset", "model", "attack", "defense"), self.label_parts, strict=True))
-        if self.heading.defense.plugin.name != NO_DEFENSE:
+        if self.heading.defense.plugin.name != NO_DEFENSE and self.attacks:
             labels["defense"] += ", adaptive" if self.adaptive else ", oblivious"
         return labels | {"threat": self.attack.threat.label}
 
@@ -87,6 +99,7 @@ class Cell:
         head, attack = self.heading, self.attack.plugin
         return Row(
             id=self.id,
+            short_id=self.short_id,
             experiment=head.experiment,
             dataset=head.dataset.name,
             model=head.model.name,
@@ -140,7 +153,7 @@ def _obstacle(cell: Cell, target: Target) -> str | None:
     attack, source, mode = cell.attack, cell.heading.source or cell.heading.model, cell.attack.threat.mode
     for part, model in (cell.heading.model, target.model), (source, cell.source):
         if mode in model.traits.refused_modes:
-            return f"{attack.label} cannot {mode} points: {part.label} {model.traits.refused_modes[mode]}"
+            return f"{attack.short} cannot {mode} points: {part.short} {model.traits.refused_modes[mode]}"
     needs = attack.plugin.needs | ({"critical_points"} if cell.shows_overlap else set())
     lacking = ", ".join(sorted(needs - cell.source.classifier.stand_in().capabilities))
-    return f"{attack.label} needs {lacking}, which {source.label} lacks" if lacking else None
+    return f"{attack.short} needs {lacking}, which {source.short} lacks" if lacking else None

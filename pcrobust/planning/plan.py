@@ -51,12 +51,12 @@ class Plan:
 
 def _work(cell: Cell) -> dict[str, int]:
     """The clouds to attack, by the key of their entry or, if the model is not trained yet, by a stand-in."""
-    if cell.awaits:
+    if cell.awaits and cell.attacks:
         data = cell.heading.dataset.params
         return {
             digest(cell.awaits.card, data, cell.attack.identity): len(cell.awaits.test.ids[: data["limit"]])
         }
-    shards = cell.target.shards if cell.target and not cell.skipped else ()
+    shards = cell.target.shards if cell.target and cell.attacks and not cell.skipped else ()
     return {cell.attack_key(shard): len(shard) for shard in shards}
 
 
@@ -92,11 +92,16 @@ class Planner:
             judge, source = pairing.judge, pairing.source
             heading = Heading(
                 experiment.name,
-                Part(dataset.plugin.name, dataset.label, dataset.plugin.params | {"limit": limit}),
-                Part(judge.plugin.name, pairing.label, judge.params),
+                Part(
+                    dataset.plugin.name,
+                    dataset.label,
+                    dataset.short,
+                    dataset.plugin.params | {"limit": limit},
+                ),
+                Part(judge.plugin.name, pairing.label, pairing.short, judge.params),
                 defense,
                 experiment.metrics,
-                Part(source.plugin.name, source.label, source.params) if source else None,
+                Part(source.plugin.name, source.label, source.short, source.params) if source else None,
                 experiment.presentation,
             )
             try:
@@ -104,7 +109,7 @@ class Planner:
                 target = replace(self._target(samples, dataset, judge, defense), findings=findings)
                 if source:
                     attacked = self._target(samples, dataset, source, defense)
-                    with blamed_on(f"transfer from {pairing.label}"):
+                    with blamed_on(f"transfer from {pairing.short}"):
                         target = target.attacked_through(attacked)
             except Unavailable as lack:
                 for attack in experiment.attacks:
@@ -113,7 +118,7 @@ class Planner:
             with blamed_on(f"experiment {experiment.name}"):
                 refuse_misleading(experiment.require, experiment.attacks, target, experiment.adaptive)
             for attack in experiment.attacks:
-                with blamed_on(f"attack {attack.label} on model {pairing.label}"):
+                with blamed_on(f"attack {attack.short} on model {pairing.short}"):
                     cells = list(cells_for(heading, attack, target, seed, experiment.adaptive))
                 yield from cells
 
@@ -126,8 +131,8 @@ class Planner:
             card = self._supplies.classifier(model, dataset.plugin).card
             if (seen := count_trained_on(card, dataset.plugin.name, samples)) > MOST_SHARED * len(samples):
                 raise InputError(
-                    f"model {model.label} was trained on {seen} of the {len(samples)} test clouds of "
-                    f"{dataset.label}; give the dataset the holdout or the test files that training had"
+                    f"model {model.short} was trained on {seen} of the {len(samples)} test clouds of "
+                    f"{dataset.short}; give the dataset the holdout or the test files that training had"
                 )
             findings["left_out"] = seen
             samples = samples.select(np.flatnonzero(~trained_on(card, samples))) if seen else samples
@@ -137,5 +142,5 @@ class Planner:
         self, samples: Samples, dataset: Choice[Dataset], model: ModelChoice, defense: Choice[Defense]
     ) -> Target:
         classifier = self._supplies.classifier(model, dataset.plugin)
-        with blamed_on(f"model {model.label} with defense {defense.label} on dataset {dataset.label}"):
+        with blamed_on(f"model {model.short} with defense {defense.short} on dataset {dataset.short}"):
             return self._targets.target(samples, classifier, model.plugin.identity, defense.plugin)

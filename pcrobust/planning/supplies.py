@@ -8,7 +8,7 @@ import torch
 from filelock import FileLock
 
 from pcrobust.data.samples import Samples
-from pcrobust.errors import DatasetNotInstalled, EvaluationError, InputError, PcrobustError
+from pcrobust.errors import DatasetNotInstalled, EvaluationError, InputError, explain
 from pcrobust.models.classifier import Classifier
 from pcrobust.models.wrap import wrap
 from pcrobust.plugins.contracts import Dataset, Model, Network
@@ -118,5 +118,4 @@ def blamed_on(culprit: str) -> Iterator[None]:
     except DatasetNotInstalled:
         raise
     except (Exception, SystemExit) as error:
-        reason = error if isinstance(error, PcrobustError) else f"{type(error).__name__}: {error}"
-        raise InputError(f"{culprit}: {reason}") from error
+        raise InputError(f"{culprit}: {explain(error)}") from error

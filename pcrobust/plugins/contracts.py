@@ -16,7 +16,7 @@ from pcrobust.data.samples import Samples, class_key
 from pcrobust.errors import InputError, unknown
 from pcrobust.geometry.pair import CloudPair
 from pcrobust.models.classifier import Classifier
-from pcrobust.models.weights import load_tensors, read_weights
+from pcrobust.models.weights import load_tensors, read_weights, restored
 from pcrobust.plugins.learner import Learner
 from pcrobust.plugins.recipe import Recipe
 from pcrobust.support.hashing import digest
@@ -34,6 +34,11 @@ class Plugin(Settings):
     name: ClassVar[str]
     # Raise it when results change through anything but code, such as a file that it reads.
     version: ClassVar[int] = 1
+
+    @property
+    def short_name(self) -> str:
+        """What progress and messages call it, where its label is long."""
+        return self.name
 
     @property
     def params(self) -> dict[str, Any]:
@@ -139,6 +144,8 @@ class Network(Model):
 
     weights: Path | None = None
     """A safetensors file or a PyTorch checkpoint. Default: the shipped ones, or a suite trains some."""
+    weights_key: str | None = None
+    """Which set to load, if the file has several that fit, such as `ema`. The refusal lists them."""
     training: Recipe | None = None
     """Changes to its short recipe. A suite then trains it that way on each dataset's train split."""
 
@@ -182,20 +189,20 @@ class Network(Model):
             raise InputError(
                 f"{self.name} ships no weights: make some with `pcrobust train`, and set weights"
             )
-        stored = read_weights(path)
-        if stored.model not in (None, self.name):
-            raise InputError(f"{path} holds weights for {stored.model}, not for {self.name}")
-        try:
-            network = self.restore(stored.tensors, len(stored.class_names) if stored.class_names else None)
-        except InputError as error:
-            raise InputError(f"the weights in {path} do not fit {self.name}: {error}") from None
-        network.class_names, network.card = stored.class_names, stored.card
+
+        def fit(tensors: dict[str, Tensor], card: dict[str, Any]) -> Classifier:
+            if card.get("model", self.name) != self.name:
+                raise InputError(f"it holds weights for {card['model']}, not for {self.name}")
+            return self.restore(tensors, len(card.get("class_names") or ()) or None)
+
+        network, card = restored(path, fit, self.weights_key, self.name)
+        network.class_names, network.card = card.get("class_names"), card
         return network
 
     @property
     def identifying_params(self) -> dict[str, Any]:
         # The tensors are hashed, so moving their file costs no work.
-        return self.model_dump(mode="json", exclude={"weights"})
+        return self.model_dump(mode="json", exclude={"weights", "weights_key"})
 
 
 class Dataset(Plugin):

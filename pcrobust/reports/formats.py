@@ -128,12 +128,12 @@ def _not_a_formula(value: Any) -> Any:
 
 
 def problems(results: Results) -> list[str]:
-    failed = [f"Failed: {row.id}: {row.reason}" for row in results.typed_rows if row.status == "failed"]
+    failed = [f"Failed: {row.short_id}: {row.reason}" for row in results.typed_rows if row.status == "failed"]
     skipped = (f"Not run: {row.reason}" for row in results.typed_rows if row.status == "skipped")
     noted: dict[str, list[str]] = {}
     for row in results.typed_rows + results.worst_case_rows:
         for note in row.notes:
-            noted.setdefault(note, []).append(row.id)
+            noted.setdefault(note, []).append(row.short_id)
     notes = [
         f"Note on {ids[0]}{f' and {len(ids) - 1} more' * (len(ids) > 1)}: {note}"
         for note, ids in noted.items()

@@ -71,7 +71,9 @@ def _section(results: Results, rows: Sequence[Row], table: Table) -> dict[str, A
         "more_curves": max(0, len(curved) - MOST_CURVES),
         "classes": [
             (name, _classes(results, row))
-            for name, row in islice((pair for pair in by_class if pair[1].ok), MOST_CLASS_TABLES)
+            for name, row in islice(
+                (pair for pair in by_class if pair[1].attacked is not None), MOST_CLASS_TABLES
+            )
         ],
     }
 

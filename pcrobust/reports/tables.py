@@ -81,6 +81,7 @@ def _table(rows: list[Row], results: Results, all_attacked: bool) -> Table:
             partial(_attack_figures, over=over),
             f"Means are over {'all attacked clouds' if over else 'successes'}",
         ),
+        "clean": (_clean_figures, "No attack was run"),
         "defenses": (_defense_figures, "Under each defense, the % of successful attacks that it undid"),
         "success_curve": (
             partial(_curve_figures, results=results),
@@ -93,8 +94,12 @@ def _table(rows: list[Row], results: Results, all_attacked: bool) -> Table:
         ),
     }
     figures, meaning = layouts[show]
+    labels = dict(rows[0].labels)
+    if show == "clean":
+        del labels["attack"], labels["threat"]
+        parts = [part for part in labels if part in (*parts, "model")]
     notes = [
-        "; ".join(f"{part} {label}" for part, label in rows[0].labels.items() if part not in parts),
+        "; ".join(f"{part} {label}" for part, label in labels.items() if part not in parts),
         meaning,
     ]
     if sources:
@@ -124,6 +129,11 @@ def _assembled(title: str, caption: str, parts: list[str], rows: list[tuple[Row,
 def _attacked(row: Row) -> dict[str, Lines]:
     texts = {"ok": f"{row.attacked}/{row.clouds}", "skipped": "not run", "failed": "failed"}
     return {"attacked": [texts[row.status]]}
+
+
+def _clean_figures(row: Row) -> dict[str, Lines]:
+    clouds = [str(row.clouds)] if row.ok else _attacked(row)["attacked"]
+    return {"clouds": clouds, "clean %": _figure(row, "clean_accuracy", 100)}
 
 
 def _attack_figures(row: Row, over: str) -> dict[str, Lines]:

@@ -49,6 +49,7 @@ def worst_case_row(group: Group, rows: Sequence[Row], records: Sequence[Records]
     return row.model_copy(
         update={
             "id": f"{group.experiment}/{group.name}/worst case",
+            "short_id": f"the worst case of {first.short_id} and {len(rows) - 1} more",
             "attack": "worst case",
             "params": {},
             "labels": first.labels | {"attack": "worst case", "defense": defense},

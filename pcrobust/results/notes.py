@@ -35,11 +35,11 @@ NOT_CONVERGED = (
 )
 _COLLAPSED = (
     "Clean accuracy is only {:.0%}, so the other figures say little. "
-    "Check the up axis (y), the scale, the layout and the order of the classes."
+    "`pcrobust check` tries the usual causes, such as the up axis, the layout and the order of the classes."
 )
 
 
-def notes_on(findings: Mapping[str, int], row: Row) -> list[str]:
+def notes_on(findings: Mapping[str, int], row: Row | None = None) -> list[str]:
     notes = [text.format(findings[name]) for name, text in _FINDINGS.items() if findings.get(name)]
-    accuracy = row.figures["clean_accuracy"].value
+    accuracy = row.figures["clean_accuracy"].value if row else 1
     return notes + [_COLLAPSED.format(accuracy)] * (accuracy < 0.5)

@@ -6,7 +6,7 @@ from typing import Any, Literal, NamedTuple, Self
 from pydantic import BaseModel, ConfigDict
 
 from pcrobust.judging.overlap import OVERLAPS
-from pcrobust.suites.schema import Show
+from pcrobust.suites.schema import Shown
 from pcrobust.threat import Threat
 
 _RATES = (
@@ -44,6 +44,7 @@ class Row(BaseModel):
     model_config = ConfigDict(frozen=True)
 
     id: str
+    short_id: str  # for messages
     experiment: str
     dataset: str
     model: str
@@ -64,7 +65,7 @@ class Row(BaseModel):
     adaptive: bool
     seed: int
     title: str | None
-    show: Show
+    show: Shown
     published: dict[str, Any] | None
     metric_columns: list[Column] = _FORMER_COLUMNS
 
@@ -104,7 +105,8 @@ class Row(BaseModel):
         label = stored["labels"]["defense"].removesuffix(
             ", adaptive" if stored["adaptive"] else ", oblivious"
         )
-        return cls.model_validate({"defense_label": label, **stored, "threat": threat, "figures": figures})
+        former = {"defense_label": label, "short_id": stored["id"]}
+        return cls.model_validate(former | {**stored, "threat": threat, "figures": figures})
 
     @property
     def ok(self) -> bool:

@@ -20,7 +20,6 @@ from pcrobust.models.classifier import Classifier
 from pcrobust.planning.cells import Cell
 from pcrobust.results.store import Entry, Store
 from pcrobust.running.ray_session import users_code_by_value
-from pcrobust.running.runner import Runner
 from pcrobust.running.tasks import Advance, Task
 from pcrobust.support.allocator import keep_freed_memory
 from pcrobust.support.devices import exact_float32
@@ -28,6 +27,7 @@ from pcrobust.support.devices import exact_float32
 _RETRIES = 3  # of a task whose worker died
 
 Unit = tuple[Cell, Samples]  # a cell and one of its shards
+Work = Callable[[Cell, Samples], object]
 
 
 class _Pending(Exception):
@@ -89,15 +89,15 @@ class Cluster:
         return self._remote.remote(work, model, self.device, version("pcrobust"), self._own_workers)
 
     @users_code_by_value()
-    def fill(self, runner: Runner, cells: Sequence[Cell]) -> dict[str, str]:
-        """Store all that the cells need. Returns why some failed, by their ids."""
+    def fill(self, work: Work, cells: Sequence[Cell]) -> dict[str, str]:
+        """Store all that a runner's `work` needs for the cells. Returns why some failed, by their ids."""
         queue = deque((cell, shard) for cell in cells if cell.target for shard in cell.target.shards)
         failures: dict[str, str] = {}
         try:
             while queue or self._flights:
                 most = 2 * self.workers  # so that none waits for the driver
                 while queue and len(self._flights) < most:
-                    self._take_up(queue.popleft(), runner, failures)
+                    self._take_up(queue.popleft(), work, failures)
                 if self._flights:
                     queue.extendleft(reversed(self._land(failures)))
         finally:
@@ -105,10 +105,10 @@ class Cluster:
                 ray.cancel(self._flights.popitem()[1].reference, force=True)
         return failures
 
-    def _take_up(self, unit: Unit, runner: Runner, failures: dict[str, str]) -> None:
+    def _take_up(self, unit: Unit, work: Work, failures: dict[str, str]) -> None:
         try:
             if unit[0].id not in failures:
-                runner.complete(*unit)
+                work(*unit)
         except _Pending as pending:
             self._flights[pending.args[0]].waiting.append(unit)
         except StorageError:

@@ -16,6 +16,11 @@ def finished_row(cell: Cell, outcome: Outcome) -> Row:
     assert cell.target
     model, judge, notes = cell.target.model, cell.target.judge, outcome.cloud_files.values()
     row = with_figures(cell.unfinished_row(), outcome.records, **_further_figures(cell, outcome))
+    if not cell.attacks:  # any other figure would read as robustness
+        clean = {"clean_accuracy": row.figures["clean_accuracy"]}
+        row = cell.unfinished_row().model_copy(
+            update={"status": "ok", "clouds": row.clouds, "figures": clean}
+        )
     findings = cell.target.findings + Counter(
         random=judge.traits.random,
         probabilities=model.traits.probabilities,
@@ -23,7 +28,7 @@ def finished_row(cell: Cell, outcome: Outcome) -> Row:
     )
     for note in notes:
         findings.update(note["findings"])
-    lack = lack_of_room(cell.attack.threat, cell.target.clouds)
+    lack = cell.attacks and lack_of_room(cell.attack.threat, cell.target.clouds)
     doubts = [f"the threat allows almost no change: {lack}"] if lack else []
     # Only an attack on this very model says how near its end the search has come.
     evidence = _convergence(row, findings) if findings["searched"] and cell.source is judge else {}

@@ -47,11 +47,9 @@ class ThisProcess:
 class Runner:
     """`advance` hears how many of a cell's clouds have been attacked."""
 
-    def __init__(
-        self, store: Store, workers: Workers, advance: Callable[[Cell, float], None] | None = None
-    ) -> None:
+    def __init__(self, store: Store, workers: Workers) -> None:
         self._store, self._workers = store, workers
-        self._advance = advance or (lambda cell, clouds: None)
+        self.advance: Callable[[Cell, float], None] = lambda cell, clouds: None
         self._this_run = Store()
         self._made: set[str] = set()  # the entries of attacks that this run started
 
@@ -60,12 +58,17 @@ class Runner:
         assert cell.target
         self.run(replace(cell, target=replace(cell.target, shards=[shard])))
 
+    def right_when_clean(self, cell: Cell, shard: Samples) -> np.ndarray:
+        """Per cloud, for the model without its defense."""
+        assert cell.target
+        return self._answers(cell.target.model, shard, cell.seed)["prediction"] == shard.labels
+
     def run(self, cell: Cell) -> Outcome:
         assert cell.target
         target, outcome = cell.target, Outcome()
         judged, undefended, overlaps = [], [], []
         for shard in target.shards:
-            generated = self._generated(cell, shard)
+            generated = self._generated(cell, shard) if cell.attacks else {}
             judged.append(self._judged(cell, target.judge, shard, generated))
             if target.defended and not cell.adaptive:
                 undefended.append(self._judged(cell, target.model, shard, generated))
@@ -175,7 +178,7 @@ class Runner:
         return name
 
     def _report(self, cell: Cell, clouds: int, share: float) -> None:
-        self._advance(cell, share * clouds)
+        self.advance(cell, share * clouds)
 
 
 def _adversarial(shard: Samples, generated: dict[str, Entry]) -> list[np.ndarray]:

@@ -1,12 +1,14 @@
 """From the entries that a user writes to configured plugins."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from pcrobust.clouds import Clouds
 from pcrobust.errors import InputError
+from pcrobust.models.classifier import Classifier
 from pcrobust.plugins.contracts import (
     Attack,
     AttackScheme,
@@ -26,6 +28,7 @@ from pcrobust.threat import POINT_MODES, Threat
 
 TRAINING_KEYS = ("scheme", "trained_on")
 _UNLABELLED = ("name", "limit", "version", "class_names")
+_LONGEST_SHOWN = 40  # characters of a label
 DEFAULT_SCHEME, NO_DEFENSE = "standard", "none"
 # For a spot check; after gradients were repaired or a spot check won; and where no gradient attack could run.
 FALLBACK_QUERIES = 100, 1000, 5000
@@ -37,6 +40,13 @@ class Choice[P: Plugin]:
 
     plugin: P
     label: str
+    number: int | None = field(default=None, kw_only=True)  # among those that would share a short name
+
+    @property
+    def short(self) -> str:
+        """For progress and messages."""
+        name = self.label if len(self.label) <= _LONGEST_SHOWN else printable(self.plugin.short_name)
+        return f"{name}#{self.number}" if self.number else name
 
 
 class Fallbacks(NamedTuple):
@@ -73,6 +83,26 @@ class ModelChoice(Choice[Model]):
         return self.plugin.params | {
             key: {"name": part.name, **part.params} for key, part in parts.items() if part
         }
+
+
+class _Unattacked(Attack):
+    name = "none"
+
+    def run(self, model: Classifier, clouds: Clouds, *unused: Any, **named: Any) -> Clouds:
+        return clouds
+
+
+# What an experiment without attacks has in their place. The runner never starts it.
+NO_ATTACK = AttackChoice(_Unattacked(), "none", Threat())
+
+
+def told_apart[C: Choice[Any]](choices: Sequence[C]) -> list[C]:
+    """With numbers for those whose short names are equal."""
+    names = [choice.short for choice in choices]
+    return [
+        replace(choice, number=names[: place + 1].count(name)) if names.count(name) > 1 else choice
+        for place, (choice, name) in enumerate(zip(choices, names, strict=True))
+    ]
 
 
 def choose[P: Plugin](kind: type[P], entry: Any, registry: Registry, folder: Path | None = None) -> Choice[P]:

@@ -17,6 +17,7 @@ _ONE_IS_A_LIST = BeforeValidator(lambda x: [x] if isinstance(x, str | dict) else
 Entries = Annotated[list[Any], Field(min_length=1), _ONE_IS_A_LIST]
 
 Show = Literal["attacks", "defenses", "success_curve", "robust_curve", "critical_overlap"]
+Shown = Show | Literal["clean"]  # the table of an experiment without attacks
 PLOTS = ("success_curve", "robust_curve", "critical_overlap")
 
 
@@ -28,7 +29,7 @@ class ExperimentEntry(Settings):
     show: Show = "attacks"
     datasets: Entries
     models: Entries
-    attacks: Entries
+    attacks: Annotated[list[Any], _ONE_IS_A_LIST] = []
     defenses: Entries = ["none"]
     transfer_to: Entries = []
     metrics: Entries = []
@@ -48,6 +49,15 @@ class ExperimentEntry(Settings):
     def _plots_have_one_model(self) -> Self:
         if self.transfer_to and self.show in PLOTS:
             raise ValueError(f"show: {self.show} cannot be combined with transfer_to")
+        return self
+
+    @model_validator(mode="after")
+    def _nothing_waits_for_attacks(self) -> Self:
+        unused = sorted(self.model_fields_set & {"show", "threat", "transfer_to", "metrics"})
+        if not self.attacks and (unused or self.require.needs_attacks):
+            raise ValueError(
+                f"attacks is required for {' and '.join(unused) or 'a requirement on robustness'}"
+            )
         return self
 
 

@@ -11,6 +11,7 @@ from pcrobust.errors import InputError, unknown
 from pcrobust.plugins.contracts import Dataset, Defense, Metric
 from pcrobust.plugins.registry import Registry
 from pcrobust.suites.choices import (
+    NO_ATTACK,
     AttackChoice,
     Choice,
     ModelChoice,
@@ -18,11 +19,12 @@ from pcrobust.suites.choices import (
     choose_attack,
     choose_metrics,
     choose_model,
+    told_apart,
 )
 from pcrobust.suites.published import CellLabels, match_published
 from pcrobust.suites.reader import MAX_CHARACTERS, parse_yaml
 from pcrobust.suites.requirements import Requirements
-from pcrobust.suites.schema import ExperimentEntry, Show, SuiteFile
+from pcrobust.suites.schema import ExperimentEntry, Shown, SuiteFile
 from pcrobust.support.files import read_text
 
 # A wheel holds the suites inside the package; a checkout holds them beside it.
@@ -40,11 +42,15 @@ class Pairing:
     def label(self) -> str:
         return f"{self.source.label} to {self.judge.label}" if self.source else self.judge.label
 
+    @property
+    def short(self) -> str:
+        return f"{self.source.short} to {self.judge.short}" if self.source else self.judge.short
+
 
 @dataclass(frozen=True)
 class Presentation:
     title: str | None = None
-    show: Show = "attacks"
+    show: Shown = "attacks"
     published: Mapping[CellLabels, dict[str, Any]] = field(default_factory=dict)
     listed_metrics: Sequence[str] = ()
 
@@ -118,18 +124,19 @@ def _resolve(
     own_datasets: Sequence[Any],
 ) -> Experiment:
     datasets = [choose(Dataset, item, registry) for item in own_datasets]
-    datasets = datasets or [choose(Dataset, item, registry, folder) for item in entry.datasets]
+    datasets = told_apart(datasets or [choose(Dataset, item, registry, folder) for item in entry.datasets])
     models = [choose_model(item, registry) for item in own_models]
-    models = models or [choose_model(item, registry, folder) for item in entry.models]
-    targets = [choose_model(item, registry, folder) for item in entry.transfer_to]
+    models = told_apart(models or [choose_model(item, registry, folder) for item in entry.models])
+    targets = told_apart([choose_model(item, registry, folder) for item in entry.transfer_to])
     pairings = [Pairing(model) for model in models]
     pairings += [
         Pairing(to, model)
         for model, to in product(models, targets)
         if (to.plugin.name, to.params) != (model.plugin.name, model.params)
     ]
-    attacks = [choose_attack(item, entry.threat, registry, folder) for item in entry.attacks]
-    defenses = [choose(Defense, item, registry, folder) for item in entry.defenses]
+    attacks = told_apart([choose_attack(item, entry.threat, registry, folder) for item in entry.attacks])
+    attacks = attacks or [NO_ATTACK]
+    defenses = told_apart([choose(Defense, item, registry, folder) for item in entry.defenses])
     for choices in datasets, pairings, attacks, defenses:
         label, count = Counter(choice.label for choice in choices).most_common(1)[0]
         if count > 1:
@@ -142,7 +149,7 @@ def _resolve(
     metrics = choose_metrics(entry.metrics, registry, folder)
     published = match_published([] if own_models or own_datasets else entry.published, cells)
     listed = [metric.name for metric in metrics[len(metrics) - len(entry.metrics) :]]
-    presentation = Presentation(entry.title, entry.show, published, listed)
+    presentation = Presentation(entry.title, entry.show if entry.attacks else "clean", published, listed)
     return Experiment(
         entry.name,
         datasets,
@@ -150,7 +157,7 @@ def _resolve(
         attacks,
         defenses,
         metrics,
-        entry.adaptive,
+        entry.adaptive and bool(entry.attacks),
         entry.require,
         presentation,
     )

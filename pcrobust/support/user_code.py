@@ -4,12 +4,14 @@ import importlib
 import sys
 from collections import Counter
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from functools import reduce
 from pathlib import Path
 from types import ModuleType
 from typing import Any
+from unittest.mock import patch
 
+import torch
 from torch import nn
 
 from pcrobust.errors import InputError
@@ -55,11 +57,16 @@ def run_file(path: Path) -> ModuleType:
     return module
 
 
+def without_torchscript() -> AbstractContextManager[object]:
+    """torch has dropped `jit.script`, which PyTorch Geometric calls on import. Here it leaves code as it is."""
+    return patch.object(torch.jit, "script", lambda code, *_, **__: code, create=True)
+
+
 def build_from(reference: str, root: Path, build: Callable[[Any], nn.Module]) -> tuple[nn.Module, Sources]:
     """What `build` makes of the object at `package.module:name` or `file.py:name`, and the code behind it."""
     source, _, name = reference.rpartition(":")
     is_file, known = source.endswith(".py"), set(sys.modules)
-    with importable(root, *[(root / source).parent] * is_file):
+    with importable(root, *[(root / source).parent] * is_file), without_torchscript():
         module = run_file(root / source) if is_file else importlib.import_module(source)
         built = build(reduce(getattr, name.split("."), module))
         fresh = (sys.modules[name] for name in set(sys.modules) - known)

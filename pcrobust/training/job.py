@@ -160,7 +160,7 @@ class TrainingJob:
                 return path
             stored, twin = read_weights(path), copy.deepcopy(network)
             with suppress(InputError):
-                load_tensors(twin.module if isinstance(twin, Wrapped) else twin, stored.tensors)
+                load_tensors(twin, stored.tensors)
                 if same_logits(stored.card.get("first_logits", []), self._first_logits(twin)):
                     return path
         raise AssertionError

@@ -32,3 +32,4 @@ experiments:
   - {name: pointnet2-more, datasets: *data, models: pointnet2, attacks: &more {name: frontier, effort: 4}, threat: *add}
   - {name: dgcnn-less, datasets: *data, models: dgcnn, attacks: *less, threat: *add}
   - {name: dgcnn-more, datasets: *data, models: dgcnn, attacks: *more, threat: *add}
+  - {name: pointnet2-move-more, datasets: *data, models: pointnet2, attacks: *more, threat: *move}

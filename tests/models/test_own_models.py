@@ -128,7 +128,7 @@ def test_a_suite_follows_new_weights_and_edited_code(run_toys, factory):
         ({"factory": "absent:Net"}, "No module named 'absent'"),
         ({"factory": "absent.py:Net"}, "absent.py does not exist"),
         ({"factory": "tests.toys:Ceiling", "args": {"hight": 1}}, "unexpected keyword argument 'hight'"),
-        ({"factory": "tests.toys:Ceiling", "weights": "net.pth"}, "do not fit tests.toys:Ceiling: they lack"),
+        ({"factory": "tests.toys:Ceiling", "weights": "net.pth"}, "do not fit Ceiling: they lack height"),
         ({"factory": "sys:exit"}, "SystemExit"),
     ],
 )

@@ -1,7 +1,10 @@
 import argparse
+import collections
+import datetime
 import gzip
 import os
 import pickle
+import types
 from collections import OrderedDict
 from functools import partial
 from pathlib import Path
@@ -51,6 +54,9 @@ def test_what_training_scripts_save_beside_the_weights_is_passed_over(save):
     beside = {
         "accuracy": np.float64(0.9),
         "history": np.arange(3),
+        "losses": collections.defaultdict(list, train=[0.5] * 300_000),
+        "scaler": {"overflow": torch.tensor(torch.inf)},
+        "made": (torch.__version__, datetime.datetime(2020, 1, 1), types.SimpleNamespace(seed=1)),
         "args": argparse.Namespace(out=Path("runs"), device=torch.device("cpu"), dtype=torch.float16),
         "optimiser": torch.optim.Adam(network.parameters()).state_dict(),
     }
@@ -146,10 +152,18 @@ def test_a_cut_file_is_called_damaged(suffix, kept):
     [
         (Weights({"a": torch.ones(1)}, {"format": 2}), "format 2; upgrade"),
         (Weights({"a": torch.ones(1)}, {"model": "dgcnn"}), "weights for dgcnn, not for pointnet"),
-        (Weights({"a": torch.tensor([torch.nan])}, {}), "NaN or infinite values in a"),
+        (Weights({}, {}), "holds no state dict"),
     ],
 )
 def test_unusable_weights_are_refused(weights, message):
     write_weights(Path("w.safetensors"), weights)
     with pytest.raises(InputError, match=message):
+        pcrobust.load_model("pointnet", weights="w.safetensors")
+
+
+def test_weights_that_are_not_finite_are_refused():
+    stored = read_weights(PointNet.shipped_weights)
+    stored.tensors["head.2.bias"][0] = torch.nan
+    write_weights(Path("w.safetensors"), stored)
+    with pytest.raises(InputError, match=r"NaN or infinite values in head\.2\.bias"):
         pcrobust.load_model("pointnet", weights="w.safetensors")
