@@ -58,7 +58,7 @@ def run_file(path: Path) -> ModuleType:
 
 
 def without_torchscript() -> AbstractContextManager[object]:
-    """torch has dropped `jit.script`, which PyTorch Geometric calls on import. Here it leaves code as it is."""
+    """torch has dropped `jit.script`, which PyTorch Geometric calls on import. Here it does nothing."""
     return patch.object(torch.jit, "script", lambda code, *_, **__: code, create=True)
 
 
