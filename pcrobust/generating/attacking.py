@@ -33,11 +33,10 @@ class ShardAttack:
         """The attacked clouds, and notes on how they were made."""
         started, choice = time.perf_counter(), self._choice
         outputs = self._generated(choice.plugin, choice.threat, clouds, advance)
-        if self._source.traits.random or not choice.plugin.searches_blind:
-            if self._findings["gradients_none"] and not choice.fallbacks:
-                raise EvaluationError("the model has no gradient, and this attack needs one")
-            if choice.fallbacks and (self._doubts_gradients or choice.plugin.cross_checked):
-                outputs |= self._without_gradients(choice.fallbacks, clouds, outputs)
+        if self._doubts_gradients and self._findings["gradients_none"] and not choice.fallbacks:
+            raise EvaluationError("the model has no gradient, and this attack needs one")
+        if choice.fallbacks and (self._doubts_gradients or choice.plugin.cross_checked):
+            outputs |= self._without_gradients(choice.fallbacks, clouds, outputs)
         runtime = {
             "device": describe_device(self._device),
             "threads": torch.get_num_threads(),
@@ -49,7 +48,9 @@ class ShardAttack:
 
     @property
     def _doubts_gradients(self) -> bool:
-        return any(name.startswith("gradients_") for name in self._findings)
+        """Whether they are in doubt, and the attack cannot make up for that by itself."""
+        copes = self._choice.plugin.searches_blind and not self._source.traits.random
+        return not copes and any(name.startswith("gradients_") for name in self._findings)
 
     def _generated(
         self, attack: Attack, threat: Threat, clouds: Samples, advance: Callable[[float], None]
@@ -76,7 +77,7 @@ class ShardAttack:
         if not self._doubts_gradients:
             sample = standing.select(range(len(standing))[:SPOT_CHECK_CLOUDS])
             found = self._successes(fallbacks.spot_check, sample)
-        if self._findings["gradients_none"]:
+        if self._doubts_gradients and self._findings["gradients_none"]:
             found = self._successes(fallbacks.sole, standing)
         elif found or self._doubts_gradients:
             found |= self._successes(fallbacks.follow_up, standing)

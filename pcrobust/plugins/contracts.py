@@ -64,7 +64,7 @@ class Attack(Plugin):
     needs_gradients: ClassVar[bool] = True
     # Whether a short gradient-free search tries what it leaves unbroken, and takes over if that succeeds.
     cross_checked: ClassVar[bool] = False
-    # Whether it copes without gradients. Then no other search follows it, unless the model is random.
+    # Whether it copes without gradients. Then no other search takes over, unless the model is random.
     searches_blind: ClassVar[bool] = False
     default_threat: ClassVar[Threat] = Threat()  # its limits apply where the user sets none
 
