@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from difflib import get_close_matches
 from pathlib import Path
 
-_NOT_THE_USERS = {"pcrobust", "pcrobust_builtin", "torch", *sys.stdlib_module_names}
+_NOT_THE_USERS = {"pcrobust", "torch", *sys.stdlib_module_names}
 
 
 class PcrobustError(Exception):

@@ -47,7 +47,7 @@ def test_a_wrong_up_axis_is_reported_and_fails_the_gate(cli):
             f"experiments: [{{name: a, datasets: [{data}], models: pointnet, {gate}}}]"
         )
         result = cli("run", "suite.yaml")
-        assert (result.exit_code, "Check the up axis" in result.output) == (status, bool(status))
+        assert (result.exit_code, "such as the up axis" in result.output) == (status, bool(status))
 
 
 def test_dependencies_have_lower_bounds_only():

@@ -44,8 +44,8 @@ def fitted[T](sets: Mapping[str, Tensors], fit: Callable[[Tensors], T], key: str
     places = ", ".join(repr(place) for place in rivals)
     if not chosen:
         raise InputError(f"none are under weights_key {key!r}; those that fit are under {places}")
-    tensors = next(iter(chosen.values()))
-    if not all(each[name].equal(tensors[name]) for each in chosen.values() for name in names):
+    tensors, *others = chosen.values()
+    if not all(each[name].equal(tensors[name]) for each in others for name in names):
         raise InputError(
             f"{len(rivals)} different sets fit, such as plain and averaged weights; "
             f"choose one by setting weights_key to one of {places}"

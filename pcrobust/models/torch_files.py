@@ -12,7 +12,8 @@ import re
 import warnings
 import zipfile
 from collections import Counter, OrderedDict
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -101,6 +102,18 @@ def read_torch_file(path: Path) -> Any:
         raise InputError(f"{path} is damaged, or is not a weights file{reason}") from None
 
 
+@contextmanager
+def _allowing_only(allowed: list[Any]) -> Iterator[None]:
+    """Other libraries add to torch's allow-list when they are imported."""
+    theirs = torch.serialization.get_safe_globals()
+    torch.serialization.clear_safe_globals()
+    try:
+        with torch.serialization.safe_globals(allowed):
+            yield
+    finally:
+        torch.serialization.add_safe_globals(theirs)
+
+
 def _read_zipped(path: Path) -> Any:
     with zipfile.ZipFile(path) as archive:
         members = archive.infolist()
@@ -114,7 +127,7 @@ def _read_zipped(path: Path) -> Any:
         raise InputError(f"{path} is a TorchScript program; save its state_dict() with torch.save")
     allowed: list[Any] = [(_Placeholder, name) for name in _PASSED_OVER]
     allowed += [(OrderedDict, name) for name in _DICTS] + [(_empty_dict, "collections.defaultdict")]
-    with torch.serialization.safe_globals(allowed), warnings.catch_warnings(record=True) as heard:
+    with _allowing_only(allowed), warnings.catch_warnings(record=True) as heard:
         warnings.simplefilter("always")
         try:
             return torch.load(path, map_location="cpu", weights_only=True)

@@ -68,7 +68,7 @@ def test_checkpoints_load_as_they_are(layout, feature_transform, zipped):
     ("change", "message"),
     [
         (lambda state: state.pop("feat.conv1.weight"), "another network"),
-        (lambda state: state.pop("feat.bn2.running_var"), "lack tensors"),
+        (lambda state: state.pop("feat.bn2.running_var"), "lack second.norm.running_var"),
         (lambda state: state.update({"feat.conv4.weight": torch.ones(1)}), "unknown tensors.*feat.conv4"),
         (lambda state: state.update({"fc1.weight": torch.ones(9, 9)}), r"shape \(9, 9\)"),
     ],

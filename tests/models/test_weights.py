@@ -1,6 +1,7 @@
 import argparse
 import collections
 import datetime
+import fractions
 import gzip
 import os
 import pickle
@@ -167,3 +168,11 @@ def test_weights_that_are_not_finite_are_refused():
     write_weights(Path("w.safetensors"), stored)
     with pytest.raises(InputError, match=r"NaN or infinite values in head\.2\.bias"):
         pcrobust.load_model("pointnet", weights="w.safetensors")
+
+
+def test_what_another_library_has_allowed_is_still_refused():
+    torch.save({"weight": torch.ones(1), "part": fractions.Fraction(1, 2)}, "run.pth")
+    with torch.serialization.safe_globals([fractions.Fraction]):
+        with pytest.raises(InputError, match="fractions.Fraction"):
+            read_weights(Path("run.pth"))
+        assert fractions.Fraction in torch.serialization.get_safe_globals()

@@ -1,13 +1,14 @@
 """Any torch module, named by its import path, or an exported program."""
 
 from collections.abc import Sequence
+from inspect import signature
 from pathlib import Path
 from typing import Any, Self
 
 from pydantic import Field, model_validator
 from torch import nn
 
-from pcrobust import Classifier, Network, Recipe, wrap
+from pcrobust import Classifier, InputError, Network, Recipe, wrap
 from pcrobust.models import Wrapping, build_from, load_program, load_tensors, restored
 
 # Stored weights name the parameters of their training. These count there only if they are used.
@@ -49,7 +50,13 @@ class ImportedModule(Wrapping, Network):
         return classifier
 
     def _called(self, factory: Any) -> Any:
-        return factory if isinstance(factory, nn.Module) else factory(**self.args)
+        if isinstance(factory, nn.Module):
+            return factory
+        try:
+            signature(factory).bind(**self.args)
+        except TypeError as error:
+            raise InputError(f"args do not fit {self.factory}: {error}") from None
+        return factory(**self.args)
 
     def has_weights_for(self, class_names: Sequence[str] | None) -> bool:
         return not self.training
