@@ -13,14 +13,6 @@ experiments:
     datasets: *many
     models: [{name: module, label: plain, factory: "tests.benchmarks.wrappers:plain", root: ../..}]
     attacks: [{name: frontier, points: 12, searches: 1}]
-  # Each radius is just under the root of minimal's mean squared Hausdorff distance on that network.
-  - name: pointnet2
-    datasets: &few [{name: modelnet40, limit: 48}]
-    models: [pointnet2]
-    attacks: [*minimal, {name: frontier, radius: 0.09}]
-  - {name: dgcnn, datasets: *few, models: [dgcnn], attacks: [*minimal, {name: frontier, radius: 0.13}]}
-  - {name: pointasnl, datasets: *few, models: [pointasnl], attacks: [*minimal, {name: frontier, radius: 0.149}]}
-  - {name: spidercnn, datasets: *few, models: [spidercnn], attacks: [*minimal, {name: frontier, radius: 0.136}]}
   - name: budgets
     datasets: *many
     models: [pointnet]
@@ -37,4 +29,4 @@ experiments:
     models: [pointnet]
     defenses: [sor]
     attacks: [{name: frontier, points: 50, searches: 1}]
-  - {name: scores-only, datasets: *few, models: [pointnet], attacks: [random_search]}
+  - {name: scores-only, datasets: [{name: modelnet40, limit: 48}], models: [pointnet], attacks: [random_search]}
