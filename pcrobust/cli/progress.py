@@ -37,7 +37,7 @@ def showing(activity: str, total: float) -> Iterator[Callable[..., None]]:
         doing = f"{activity} {name}".strip()
         bar.update(task, advance=amount, description=escape(doing))
         state = bar.tasks[0]
-        if bar.disable and time.monotonic() >= next_line and state.time_remaining and state.percentage >= 1:
+        if bar.disable and time.monotonic() >= next_line and state.time_remaining:
             next_line = time.monotonic() + SECONDS_BETWEEN_LINES
             console.out(f"{doing}: {state.percentage:.0f}%, {timedelta(seconds=state.time_remaining)} left")
 

@@ -50,7 +50,7 @@ class Net(nn.Module):
 
 class Keyed(Net):
     def forward(self, inputs):
-        return super().forward(inputs["points"].mT)
+        return super().forward(inputs.get("points").mT)
 
 
 class Uneven(nn.Module):
