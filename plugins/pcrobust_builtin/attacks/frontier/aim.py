@@ -32,6 +32,12 @@ class Aim:
         self._avoided = torch.zeros_like(self.is_label)
         self.clean_margins = goal.margin(self._logits)
 
+    def select(self, clean: Clouds, rows: list[int]) -> Aim:
+        """For some of the `clean` clouds that it was made for."""
+        if len(rows) == len(clean):
+            return self
+        return Aim(self.model, clean.select(rows), self.goal.select(rows), self.prices_points)
+
     def avoid_latest_rival(self) -> None:
         """So that the next search tries another class. When none is left, all return."""
         if self.goal.target is None:

@@ -10,7 +10,8 @@ from torch import Tensor
 from pcrobust import Classifier, CloudRandom, Clouds, TargetableAttack, Threat
 from pcrobust.attacks import Best, NoPools, Searched, has_only_pools
 from pcrobust_builtin.attacks.frontier.aim import Aim
-from pcrobust_builtin.attacks.frontier.climber import Climber, Effort
+from pcrobust_builtin.attacks.frontier.changes import CleanCloud
+from pcrobust_builtin.attacks.frontier.climber import FIRST_RATION, Climber, Effort
 from pcrobust_builtin.attacks.frontier.dropping import drop_points
 from pcrobust_builtin.attacks.frontier.placing import Placing
 from pcrobust_builtin.attacks.frontier.spares import CYCLE
@@ -20,6 +21,9 @@ from pcrobust_builtin.attacks.frontier.trust import MOST_ERROR, gradient_error
 TRIALS = Effort(least=128, horizon=900, most=4096, patience=96)
 # Where gradients have done the work, a few trials only confirm that nothing more is to be had.
 CONFIRMING_TRIALS = 32
+# A poor gradient makes up for bad places by more points, often several times as many as trials need.
+MANY_POINTS, PACE = 24, 800
+GROWING = replace(TRIALS, least=0, horizon=0, patience=0)
 
 
 class Frontier(TargetableAttack):
@@ -63,11 +67,8 @@ class Frontier(TargetableAttack):
         climbers: dict[int, Climber] = {}
         for trust, among in ("full", trusted), ("some", ~trusted & ~blind), ("none", blind):
             if rows := among.nonzero()[:, 0].tolist():
-                some = clouds.select(rows)
-                part = aim if len(rows) == len(clouds) else Aim(model, some, goal.select(rows), prices_points)
-                climbers |= zip(
-                    rows, self._attack(part, some, threat, random.select(rows), trust), strict=True
-                )
+                part = aim.select(clouds, rows), clouds.select(rows), threat, random.select(rows)
+                climbers |= zip(rows, self._attack(*part, trust), strict=True)
         ordered = [climbers[row] for row in range(len(clouds))]
         return Searched.of(
             Clouds.from_arrays([climber.result for climber in ordered], clouds.ids, clouds.xyz.device),
@@ -85,12 +86,33 @@ class Frontier(TargetableAttack):
             start = self._by_gradients(aim, clouds, threat, random)
         elif trust != "none":
             start = self._first_guess(aim, clouds, threat, random)
+        if trust == "some" and threat.radius:
+            start = self._regrown(aim, clouds, start, threat, random)
         effort = TRIALS.scaled(self.effort, self.searches)
         if trust == "full":
             effort = replace(effort, least=self.effort * CONFIRMING_TRIALS, patience=0, searches=1)
         trials = Trials(aim, clouds, start, threat, random)
         trials.run(effort, follows_gradients=trust != "none")
         return trials.climbers
+
+    def _regrown(
+        self, aim: Aim, clouds: Clouds, start: Clouds, threat: Threat, random: CloudRandom
+    ) -> Clouds:
+        """`start`, but where it spends many points, a success with fewer if trials can grow one from few."""
+        results = start.to_arrays()
+        pairs = zip(clouds.to_arrays(), results, strict=True)
+        counts = [len(CleanCloud(clean, threat).change_to(result).sources) for clean, result in pairs]
+        if not (rows := [row for row, count in enumerate(counts) if count > MANY_POINTS]):
+            return start
+        aim, some, random = aim.select(clouds, rows), clouds.select(rows), random.select(rows)
+        seedlings = self._first_guess(aim, some, threat.model_copy(update={"points": FIRST_RATION}), random)
+        trials = Trials(aim, some, seedlings, threat, random)
+        for row, climber in zip(rows, trials.climbers, strict=True):
+            climber.ration(counts[row] - 1, self.effort * PACE)
+        trials.run(GROWING.scaled(self.effort, 1), follows_gradients=True)
+        for row, climber in zip(rows, trials.climbers, strict=True):
+            results[row] = climber.result if climber.broken else results[row]
+        return Clouds.from_arrays(results, clouds.ids, clouds.xyz.device)
 
     def _first_guess(self, aim: Aim, clouds: Clouds, threat: Threat, random: CloudRandom) -> Clouds:
         best = Best(clouds)

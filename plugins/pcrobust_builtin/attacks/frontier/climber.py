@@ -13,6 +13,7 @@ from pcrobust_builtin.attacks.frontier.proposals import Edit, Proposals
 TRIALS_PER_ROUND = 16
 TEMPERATURE = 0.02  # of the rises in the loss that are accepted, in the loss's own unit
 SHRINKING = 0.92  # of the radius, after each success under a threat that has none
+FIRST_RATION = 12  # points
 
 
 @dataclass(frozen=True)
@@ -48,7 +49,17 @@ class Climber:
         self._radius = threat.radius or loosest
         self.closest_margin = self._first_margin = np.inf  # those of `result`, and of `start`
         self.first_success: int | None = None  # after how many trials of its search
+        self._pace = 0.0
         self.restart(change)
+
+    def ration(self, most_points: int, pace: float) -> None:
+        """Allow points only bit by bit, so that each is well placed. A higher `pace` takes longer."""
+        self._most_points, self._pace = most_points, pace
+
+    @property
+    def _allowed_points(self) -> int:
+        ration = FIRST_RATION * (1 + self.trials / self._pace) ** 1.7 if self._pace else np.inf
+        return int(min(self._most_points, ration))
 
     def restart(self, change: Change) -> None:
         self.change, self._loss = change, np.inf
@@ -71,7 +82,8 @@ class Climber:
             return False
         if self.broken:
             return self.trials - self._latest_success < effort.patience
-        return self.trials < effort.least or self.gains(effort.horizon)
+        has_more_points = self._allowed_points < self._most_points
+        return self.trials < effort.least or has_more_points or self.gains(effort.horizon)
 
     def propose(self) -> list[Change]:
         if self._forced:
@@ -81,7 +93,7 @@ class Climber:
         # Edits that helped in the last round, but less than the best, often still do, and together.
         counts = sorted({1, 2, len(self._promising)} & {*range(1, len(self._promising) + 1)})
         self._edits = [self._promising[:count] for count in counts]
-        may_grow = len(self.change.sources) < self._most_points
+        may_grow = len(self.change.sources) < self._allowed_points
         while len(self._edits) < TRIALS_PER_ROUND:
             self._edits.append([self.proposals.draw(self.change, self._usefulness, self._radius, may_grow)])
         self._tried = [self.cloud.within(self._edited(edits), self._radius) for edits in self._edits]
@@ -114,7 +126,7 @@ class Climber:
                 self.cloud.mode == "add"
                 or edit.source not in change.without(np.arange(slot, len(change.sources))[:1]).sources
             )
-            if is_free and slot < self._most_points:
+            if is_free and slot < self._allowed_points:
                 change = change.with_point(slot, edit.source, edit.place)
         return change
 
