@@ -70,15 +70,13 @@ def ball_members(points: Tensor, mask: Tensor, centres: Tensor, radius: float, k
     """
     count, size = mask.shape
     rows = torch.empty(count, centres.shape[1], k, dtype=torch.long, device=points.device)
-    ranks = torch.arange(1, k + 1, dtype=torch.int32, device=points.device)
     points, centres = points - points[:, :1], centres - points[:, :1]  # keeps the products small
     bias = points.square().sum(-1).masked_fill(~mask, torch.inf)[:, None]
     limit = radius**2 - centres.square().sum(-1, keepdim=True)
     for clouds, queries in _pieces(count, centres.shape[1], size, points.device):
         with full_precision(points):
             partial_sq = torch.baddbmm(bias[clouds], centres[clouds, queries], points[clouds].mT, alpha=-2)
-        so_far = (partial_sq <= limit[clouds, queries]).cumsum(-1, dtype=torch.int32)
-        rows[clouds, queries] = torch.searchsorted(so_far, ranks.expand(*so_far.shape[:2], k).contiguous())
+        rows[clouds, queries] = _first_below(partial_sq, limit[clouds, queries], k)
     return rows.where(rows < size, rows[..., :1] % size)
 
 
@@ -99,6 +97,20 @@ def farthest_points(points: Tensor, count: int) -> Tensor:
         minimum(gap_sq, offsets.sum(1), out=gap_sq)
         rows[step] = gap_sq.argmax(1)
     return chosen.T.contiguous()
+
+
+def _first_below(values: Tensor, limit: Tensor, k: int) -> Tensor:
+    """The columns of each row's first k values up to its `limit`. Where they run out, one past the end."""
+    size = values.shape[-1]
+    if values.device.type != "cpu":
+        ranks = torch.arange(1, k + 1, dtype=torch.int32, device=values.device)
+        so_far = (values <= limit).cumsum(-1, dtype=torch.int32)
+        return torch.searchsorted(so_far, ranks.expand(*so_far.shape[:-1], k).contiguous())
+    # Few are, and NumPy skips the others quickly.
+    found = np.append(np.flatnonzero(values.numpy() <= limit.numpy()), values.numel())
+    starts = np.arange(0, values.numel(), size)[:, None]
+    columns = found.take(found.searchsorted(starts) + np.arange(k), mode="clip") - starts
+    return torch.from_numpy(columns.clip(max=size)).view(*values.shape[:-1], k)
 
 
 def _largest(scores: Tensor, k: int) -> Tensor:

@@ -11,6 +11,7 @@ from pcrobust import Clouds
 from pcrobust.generating.unit_frame import InUnitFrame
 from pcrobust.nn import Resampler, farthest_points, take_rows
 from pcrobust.testing import TinyPool, ragged_clouds
+from pcrobust_builtin.models.edits import kept_rows
 from pcrobust_builtin.models.pointnet import PointNetClassifier
 from pcrobust_builtin.models.pointnet2 import MULTI_SCALE, PointNet2Classifier
 
@@ -38,6 +39,13 @@ def test_resampling_picks_the_same_points(seed, count):
     edited = Clouds.from_arrays(edits_of(cloud, random)).filled()
     ours = Resampler(torch.from_numpy(cloud)).farthest_points(edited, count)
     assert take_rows(edited, ours).equal(take_rows(edited, farthest_points(edited, count)))
+
+
+@pytest.mark.parametrize(("source", "place"), [(30, 2), (2, 30), (39, 0), (0, 39)])
+def test_a_point_that_jumps_in_the_order_is_the_only_new_one(source, place):
+    known, order = torch.randn(40, 3), np.insert(np.delete(np.arange(40), source), place, source)
+    rows = kept_rows(known, known[order])
+    assert rows[place] == -1 and np.delete(rows.numpy(), place).tolist() == np.delete(order, place).tolist()
 
 
 @pytest.mark.parametrize(

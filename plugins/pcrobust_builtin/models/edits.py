@@ -63,6 +63,9 @@ def kept_rows(known: Tensor, points: Tensor) -> Tensor:
     The rows rise: a copy, or a point that has changed its place in the order, counts as new.
     """
     rows = equal_rows(known, points)
+    # Otherwise one point that jumps ahead would make new all those that it passes.
+    later = functional.pad(rows, (0, 2), value=len(known))
+    rows = rows.masked_fill(rows > later[..., 1:-1].maximum(later[..., 2:]), -1)
     earlier = functional.pad(rows.cummax(-1).values[..., :-1], (1, 0), value=-1)
     return rows.masked_fill(rows <= earlier, -1)
 

@@ -14,10 +14,11 @@ from torch.nn import functional
 from pcrobust import Clouds
 from pcrobust.attacks import true_rows
 from pcrobust.models import Prepared
-from pcrobust.nn import Resampler, ball_members, equal_rows, take_rows
+from pcrobust.nn import Resampler, ball_members, equal_rows, pointwise, take_rows
 from pcrobust_builtin.models.edits import kept_rows
 
 Layers = list[tuple[Tensor, Tensor]]  # each with its batch norm folded in
+_ROW_STEP = 64
 
 
 class Ball(NamedTuple):
@@ -157,7 +158,8 @@ class _Pairs:
     ) -> tuple[Tensor, Tensor]:
         """For groups with the members `rows` (G, K): those that are not as committed, and their maxima."""
         ordered = rows.sort(1).values
-        changed = ((ordered != self._members[former]).any(1) | commits).nonzero()[:, 0]
+        differs = (ordered != self._members[former]).any(1)
+        changed = (differs | commits).nonzero()[:, 0]
         ordered = ordered[changed]
         slots = self._slots[former[changed, None], ordered.clamp(max=points.known)].long()
         distinct = functional.pad(ordered[:, 1:] != ordered[:, :-1], (1, 0), value=True)
@@ -172,6 +174,7 @@ class _Pairs:
         )
         if commits:
             self._keep(points, rows, features[slots[distinct]], distinct, ordered)
+            changed, slots = changed[differs], slots[differs]
         return changed, _maxima(features, slots)
 
     def _keep(
@@ -195,9 +198,13 @@ def _extended(table: Tensor, rows: Tensor, new: Tensor, values: Tensor) -> tuple
 
 
 def _through(layers: Layers, x: Tensor) -> Tensor:
-    for weight, bias in layers:
-        x = functional.linear(x, weight, bias).relu_()
-    return x
+    """In pieces that fit the cache, of a few sizes: oneDNN compiles a kernel for each new shape."""
+    parts = []
+    for part in functional.pad(x, (0, 0, 0, -len(x) % _ROW_STEP))[None].split(16 * _ROW_STEP, 1):
+        for weight, bias in layers:
+            part = pointwise(part, weight, bias, slope=0)
+        parts.append(part[0])
+    return torch.cat(parts)[: len(x)]
 
 
 def _maxima(features: Tensor, rows: Tensor) -> Tensor:
