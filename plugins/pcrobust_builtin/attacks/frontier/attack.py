@@ -18,12 +18,12 @@ from pcrobust_builtin.attacks.frontier.spares import CYCLE
 from pcrobust_builtin.attacks.frontier.trials import Trials
 from pcrobust_builtin.attacks.frontier.trust import MOST_ERROR, gradient_error
 
-TRIALS = Effort(least=128, horizon=900, most=4096, patience=96)
+TRIALS = Effort(least=128, horizon=1000, most=8192, patience=96)
 # Where gradients have done the work, a few trials only confirm that nothing more is to be had.
 CONFIRMING_TRIALS = 32
 # A poor gradient makes up for bad places by more points, often several times as many as trials need.
 MANY_POINTS, PACE = 24, 800
-GROWING = replace(TRIALS, least=0, horizon=0, patience=0)
+GROWING = Effort(least=0, horizon=0, most=4096, patience=0)
 
 
 class Frontier(TargetableAttack):
@@ -119,7 +119,7 @@ class Frontier(TargetableAttack):
         if threat.mode == "drop":
             drop_points(aim, clouds, threat, self._steps, random, best)
         else:
-            Placing(aim, clouds, threat, 1, random, best).search_afresh(max(CYCLE, self._steps // 2))
+            Placing(aim, clouds, threat, 1, random, best).stride(self._steps * 3 // 2)
         return best.clouds
 
     def _by_gradients(self, aim: Aim, clouds: Clouds, threat: Threat, random: CloudRandom) -> Clouds:

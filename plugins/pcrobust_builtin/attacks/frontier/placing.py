@@ -12,6 +12,8 @@ from pcrobust_builtin.attacks.frontier.swaps import Swaps
 
 EXPLORING = 0.85  # the share of a search in which it looks for better points
 FRESH_STEPS, REFINING_STEPS = (0.35, 0.08), (0.15, 0.03)  # the first and the last, in radii
+# Where the margin jumps, long steps do better: momentum averages the gradient over a wide region.
+STRIDES = 1.5, 0.25
 MOMENTUM = 0.7
 # A network of neighbourhoods can be weaker near the surface than far from it, so later searches look there.
 RUNGS = (math.inf, 0.13, 0.22)
@@ -36,6 +38,10 @@ class Placing:
     def search_afresh(self, steps: int) -> None:
         self._budget.restart(next(self._rungs))
         self._search(self._empty.copy(), steps, *FRESH_STEPS)
+
+    def stride(self, steps: int) -> None:
+        """A rough search, for a gradient that is right only on average."""
+        self._search(self._empty.copy(), steps, *STRIDES)
 
     def refine(self, steps: int) -> None:
         """Go on from each cloud's best result."""

@@ -9,6 +9,7 @@ from pcrobust_builtin.attacks.frontier.changes import Change, CleanCloud
 
 NUDGES = 0.12, 1.2  # the shortest and the longest, in radii
 BESIDE = 0.7  # the spread around a useful point, in radii
+EARLY = 64  # the rows that count as early
 MEMORY = 0.995  # per trial, of what each kind has paid
 LEAST_SHARE = 0.3  # of the trials, spread evenly over the kinds
 
@@ -40,6 +41,7 @@ class Proposals:
             kinds |= {"steep": self._steep, "anywhere": self._anywhere}
         if cloud.mode != "add" and not cloud.tethered:
             kinds |= {"source": self._steep_source, "near source": self._near_source}
+            kinds |= {"early source": self._early_source}
         self._kinds = kinds
         self._paid, self._tried = dict.fromkeys(self._kinds, 1e-9), dict.fromkeys(self._kinds, 1.0)
 
@@ -100,11 +102,15 @@ class Proposals:
         )
 
     def _steep_source(self, change: Change, slot: int, radius: float) -> tuple[int, np.ndarray]:
-        return self._pick(self._chances), change.places[slot] if slot < len(change.places) else np.zeros(3)
+        return self._pick(self._chances), _place(change, slot)
 
     def _near_source(self, change: Change, slot: int, radius: float) -> tuple[int, np.ndarray]:
         row = self._random.choice(self._cloud.neighbours[self._random.choice(change.sources)])
-        return row, change.places[slot] if slot < len(change.places) else np.zeros(3)
+        return row, _place(change, slot)
+
+    def _early_source(self, change: Change, slot: int, radius: float) -> tuple[int, np.ndarray]:
+        """Sampling starts at the first point, and a full ball ignores the later ones."""
+        return int(min(EARLY, len(self._cloud.xyz)) ** self._random.uniform()) - 1, _place(change, slot)
 
     def _source(self, change: Change, slot: int, row: int) -> int:
         """A point that may roam keeps its source when it goes elsewhere."""
@@ -115,6 +121,10 @@ class Proposals:
 
     def _noise(self) -> np.ndarray:
         return _unit(self._random.normal(size=3))
+
+
+def _place(change: Change, slot: int) -> np.ndarray:
+    return change.places[slot] if slot < len(change.places) else np.zeros(3)
 
 
 def _unit(vectors: np.ndarray) -> np.ndarray:
