@@ -135,6 +135,21 @@ def test_exact_trials_succeed_where_the_gradient_is_of_no_use(threat, slope):
     assert row["success_rate"] == 1 and row["median_points"] <= 5
 
 
+def test_a_success_is_grown_from_few_points_where_the_gradient_wastes_many():
+    class Crowd(nn.Module):
+        """Class 1 needs heights that sum to 6, or 3 points far along z, which no gradient shows."""
+
+        def forward(self, points):
+            height, aside = points[..., 1].sum(1), (points[..., 2] > 0.05).sum(1)
+            crowded = (points[..., 1] > 0.05).sum(1) > 20  # then no single edit leads to the cheap way
+            score = 3 * height - 2 * height.detach() + 2.1 * aside * ~crowded - 6
+            return torch.stack([0 * score, score], 1)
+
+    line = np.linspace([-1, 0, 0], [1, 0, 0], 128, dtype=np.float32)
+    row = pcrobust.evaluate(Crowd(), [line], [0], threat={"mode": "add", "radius": 0.1}).summary
+    assert row["median_points"] == 3
+
+
 def test_exact_trials_find_the_points_to_drop():
     class Blind(Floor):
         def logits(self, clouds):
