@@ -38,7 +38,11 @@ def test_logits_and_gradients_equal_the_cpus(name, samples):
     [
         *(({"name": "frontier", "mode": mode, "steps": 12}, None) for mode in ("move", "add", "drop")),
         *(({"name": "minimal", "mode": mode, "steps": 60}, None) for mode in ("move", "add")),
-        *(({"name": name, "rounds": 1, "steps": 20}, None) for name in ("xiang", "sinks")),
+        *(
+            ({"name": name, "rounds": 1, "steps": 20}, None)
+            for name in ("xiang", "sinks", "geoa3", "aof", "hit_adv")
+        ),
+        *(({"name": name, "steps": 20}, None) for name in ("knn", "si_adv")),
         *(({"name": name, "queries": 30}, None) for name in ("random_search", "rotation")),
         *(({"name": name, "points": 30}, None) for name in ("wicker", "saliency")),
         *((name, None) for name in ("sticks", "corruption")),
@@ -56,7 +60,7 @@ def test_attacks_and_defenses_do_as_well_as_on_the_cpu(attack, defense, samples,
     assert there["robust_accuracy"] == pytest.approx(here["robust_accuracy"], abs=0.21)
 
 
-@pytest.mark.parametrize("scheme", ["standard", "metasets", "manifold", "adversarial"])
+@pytest.mark.parametrize("scheme", ["standard", "cutmix", "metasets", "manifold", "adversarial"])
 def test_training_runs(cli, scheme):
     data = "{name: shapes, per_class: 2, points: 64}"
     result = cli(

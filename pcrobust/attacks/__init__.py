@@ -20,6 +20,14 @@ from pcrobust.geometry.rotations import (
     rotated,
     turned,
 )
+from pcrobust.geometry.surface import (
+    curvature,
+    curvature_spread,
+    outlying_gaps,
+    plane_normals,
+    surface_normals,
+    surroundings,
+)
 from pcrobust.ops.kernels import hinge, take_rows
 from pcrobust.ops.neighbours import ball_members, farthest_points, k_nearest, nearest_rows, offsets_to_nearest
 from pcrobust.threat import Mode
@@ -58,6 +66,12 @@ __all__ = [
     "set_distances",
     "normal_channels",
     "with_normals_mapped",
+    "surroundings",
+    "surface_normals",
+    "plane_normals",
+    "curvature",
+    "curvature_spread",
+    "outlying_gaps",
     "exponential",
     "rotated",
     "turned",

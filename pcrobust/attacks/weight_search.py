@@ -19,7 +19,7 @@ class WeightSearch:
     steps: int
     learning_rate: float
     first_weight: float
-    highest_weight: float
+    highest_weight: float  # if it is infinite, the weight doubles until a round fails
 
     def run(
         self,
@@ -28,11 +28,13 @@ class WeightSearch:
         loss: Callable[[Tensor], Tensor],
         start: Callable[[], Tensor],
         build: Callable[[Tensor], tuple[Clouds, Tensor]],
+        confine: Callable[[Tensor], Tensor] | None = None,
     ) -> Clouds:
-        """Minimise `loss(logits) + weight * distance` over variables (B, K, 3), from `start()` in each round.
+        """Minimise `loss(logits) + weight * distance` over variables (B, K, C), from `start()` in each round.
 
         `build` makes the clouds and their distances (B,) from the variables. The result is the successful
-        iterate with the least distance, or the last iterate where none succeeded.
+        iterate with the least distance, or the last iterate where none succeeded. After each step, `confine`
+        brings the variables back within their limits.
         """
         best = start()
         least = best.new_full((len(best),), torch.inf)
@@ -53,6 +55,8 @@ class WeightSearch:
                     optimiser.zero_grad()
                     (loss(logits) + weight * distance).sum().backward()
                     optimiser.step()
+                    if confine:
+                        variables.detach().copy_(confine(variables.detach()))
             low, high = weight.where(succeeded, low), high.where(succeeded, weight)
-            weight = (low + high) / 2
+            weight = ((low + high) / 2).where(high.isfinite(), 2 * weight)
         return build(best)[0]

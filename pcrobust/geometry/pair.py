@@ -14,6 +14,7 @@ class CloudPair:
 
     def __init__(self, clean: np.ndarray, attacked: np.ndarray, rows_correspond: bool) -> None:
         self._clean, self._attacked, self._rows_correspond = clean[:, :3], attacked[:, :3], rows_correspond
+        self._extra = clean[:, 3:]
         self._centre, self.radius = centre_and_radius(clean)
         matches = match_rows(clean, attacked)
         self._arrived = self._attacked[matches < 0]
@@ -29,6 +30,28 @@ class CloudPair:
     def attacked(self) -> np.ndarray:
         """(m, 3)."""
         return (self._attacked - self._centre) / self.radius
+
+    @property
+    def clean_extra(self) -> np.ndarray:
+        """(n, C): the clean cloud's other channels, such as its normals."""
+        return self._extra
+
+    @property
+    def arrived(self) -> np.ndarray:
+        """(added, 3): the points that are new."""
+        return (self._arrived - self._centre) / self.radius
+
+    @property
+    def left(self) -> np.ndarray:
+        """(removed, 3): the clean points that are gone."""
+        return (self._left - self._centre) / self.radius
+
+    @cached_property
+    def sources(self) -> np.ndarray:
+        """(m,): each attacked point's clean row: its own where points were moved, or else the nearest."""
+        if self._rows_correspond:
+            return np.arange(len(self._clean))
+        return np.asarray(KDTree(self._clean).query(self._attacked)[1])
 
     @cached_property
     def outward(self) -> np.ndarray:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 
 import numpy as np
 import torch
@@ -36,11 +37,23 @@ class Learner:
         clouds = self.recipe.augment(resampled(samples.points, self.points))
         return clouds.to(self.device), torch.from_numpy(samples.labels).to(self.device)
 
-    def loss(self, points: Tensor, labels: Tensor, weights: dict[str, Tensor] | None = None) -> Tensor:
-        """The mean cross-entropy plus the network's penalty, with its own parameters or with `weights`."""
+    def loss(
+        self,
+        points: Tensor,
+        labels: Tensor,
+        weights: dict[str, Tensor] | None = None,
+        second: tuple[Tensor, float] | None = None,
+    ) -> Tensor:
+        """The mean cross-entropy plus the network's penalty, with its own parameters or with `weights`.
+
+        For mixed clouds, `second` has their other labels, and the share of the cross-entropy that those get.
+        """
+        error = partial(functional.cross_entropy, label_smoothing=self.recipe.label_smoothing)
         with torch.autocast(self.device.type, torch.bfloat16, enabled=self.recipe.mixed_precision):
             logits, penalty = functional_call(self._scored, weights or {}, Clouds.from_tensor(points))
-            loss = functional.cross_entropy(logits, labels, label_smoothing=self.recipe.label_smoothing)
+            loss = error(logits, labels)
+            if second:
+                loss = loss.lerp(error(logits, second[0]), second[1])
         loss = loss + penalty
         self.tally[0] += len(labels)
         self.tally[1:] += torch.stack([loss.detach() * len(labels), (logits.argmax(1) == labels).sum()])

@@ -1,13 +1,18 @@
 """pcrobust's own methods, registered as anyone else's are."""
 
 from pcrobust import Attack, Dataset, Defense, Metric, Model, Scheme, hookimpl
+from pcrobust_builtin.attacks.aof import AOF
 from pcrobust_builtin.attacks.corruption import Corruption
 from pcrobust_builtin.attacks.frontier.attack import Frontier
+from pcrobust_builtin.attacks.geoa3 import GeoA3
+from pcrobust_builtin.attacks.hit_adv import HitAdv
+from pcrobust_builtin.attacks.knn import KNN
 from pcrobust_builtin.attacks.minimal.attack import Minimal
 from pcrobust_builtin.attacks.pgd import PGD
 from pcrobust_builtin.attacks.random_search import RandomSearch
 from pcrobust_builtin.attacks.rotation import Rotation
 from pcrobust_builtin.attacks.saliency import Saliency
+from pcrobust_builtin.attacks.si_adv import SIAdv
 from pcrobust_builtin.attacks.sinks import Sinks
 from pcrobust_builtin.attacks.sticks import Sticks
 from pcrobust_builtin.attacks.wicker import Wicker
@@ -24,6 +29,8 @@ from pcrobust_builtin.defenses.salient import SalientRemoval
 from pcrobust_builtin.defenses.sor import OutlierRemoval
 from pcrobust_builtin.defenses.srs import RandomSampling
 from pcrobust_builtin.metrics.distances import ChamferSq, Displacement, HausdorffSq
+from pcrobust_builtin.metrics.moves import EMD, L2, Linf
+from pcrobust_builtin.metrics.surface import CurvatureStd, KnnDistance, Regularity, Uniformity
 from pcrobust_builtin.models.dgcnn import DGCNN
 from pcrobust_builtin.models.module import ImportedModule
 from pcrobust_builtin.models.pointasnl import PointASNL
@@ -31,6 +38,7 @@ from pcrobust_builtin.models.pointnet import PointNet
 from pcrobust_builtin.models.pointnet2 import PointNet2
 from pcrobust_builtin.models.spidercnn import SpiderCNN
 from pcrobust_builtin.training.adversarial import Adversarial
+from pcrobust_builtin.training.cutmix import CutMix
 from pcrobust_builtin.training.manifold import Manifold
 from pcrobust_builtin.training.metasets import MetaSets
 from pcrobust_builtin.training.standard import Standard
@@ -39,13 +47,18 @@ from pcrobust_builtin.training.standard import Standard
 @hookimpl
 def pcrobust_attacks() -> list[type[Attack]]:
     return [
+        AOF,
         Corruption,
         Frontier,
+        GeoA3,
+        HitAdv,
+        KNN,
         Minimal,
         PGD,
         RandomSearch,
         Rotation,
         Saliency,
+        SIAdv,
         Sinks,
         Sticks,
         Wicker,
@@ -70,12 +83,23 @@ def pcrobust_datasets() -> list[type[Dataset]]:
 
 @hookimpl
 def pcrobust_schemes() -> list[type[Scheme]]:
-    return [Adversarial, Manifold, MetaSets, Standard]
+    return [Adversarial, CutMix, Manifold, MetaSets, Standard]
 
 
 @hookimpl
 def pcrobust_metrics() -> list[type[Metric]]:
-    return [ChamferSq, Displacement, HausdorffSq]
+    return [
+        ChamferSq,
+        CurvatureStd,
+        Displacement,
+        EMD,
+        HausdorffSq,
+        KnnDistance,
+        L2,
+        Linf,
+        Regularity,
+        Uniformity,
+    ]
 
 
 @hookimpl

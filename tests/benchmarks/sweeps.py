@@ -22,7 +22,8 @@ PGD = {"name": "pgd", "steps": 3}
 ATTACKS = [
     {"name": "minimal", "steps": 10},
     {"name": "frontier", "steps": 8, "searches": 1, "radius": 1, "points": 50},
-    *({"name": name, "rounds": 1, "steps": 10} for name in ("xiang", "sinks")),
+    *({"name": name, "rounds": 1, "steps": 10} for name in ("xiang", "sinks", "geoa3", "aof", "hit_adv")),
+    *({"name": name, "steps": 10} for name in ("knn", "si_adv")),
     *({"name": name, "queries": 10} for name in ("random_search", "rotation")),
     *({"name": name, "points": 30} for name in ("wicker", "saliency")),
     *({"name": name} for name in ("sticks", "corruption")),
@@ -119,7 +120,7 @@ def readers(options):
 def training(options):
     rows = []
     entries = [(name, "standard") for name in MODELS]
-    entries += [("pointnet", scheme) for scheme in ("adversarial", "metasets", "manifold")]
+    entries += [("pointnet", scheme) for scheme in ("adversarial", "cutmix", "metasets", "manifold")]
     for name, scheme in entries:
         rows.append([name, scheme])
         chosen = choose_model({"name": name, "scheme": scheme}, Registry())

@@ -19,6 +19,7 @@ from pcrobust.training.attacking import attacked_in_training
 from pcrobust.training.job import TrainingJob
 from pcrobust_builtin.datasets.shapes import Shapes
 from pcrobust_builtin.training import thinning
+from pcrobust_builtin.training.cutmix import CutMix
 from pcrobust_builtin.training.manifold import Manifold
 from pcrobust_builtin.training.memory import Memory
 from pcrobust_builtin.training.metasets import MetaSets
@@ -27,6 +28,7 @@ from tests import toys
 CPU = torch.device("cpu")
 SCHEMES = [
     {"name": "standard", "angle": 90},
+    {"name": "cutmix"},
     {"name": "metasets", "tasks": 2},
     {"name": "manifold", "tasks": 2, "thinning": True, "admitted": 6, "memory": 14},
     {"name": "adversarial", "attack": {"name": "frontier", "mode": "add", "steps": 4, "searches": 1}},
@@ -214,3 +216,20 @@ def test_the_command_takes_a_scheme_and_mixed_precision(cli):
 def test_slips_are_refused_before_any_training(run_toys, entry, message):
     with pytest.raises(InputError, match=message):
         run_toys({"models": [entry]})
+
+
+@pytest.mark.parametrize("region", ["nearest", "random"])
+def test_cutmix_swaps_points_for_their_matches(region):
+    line = torch.arange(40.0)[None, :, None] * torch.tensor([1, 0, 0])
+    above = line[:, torch.randperm(40)] + torch.tensor([0, 0.25, 0])
+    mixed = CutMix(region=region).mixed(line, above, 12)[0]
+    swapped = mixed[:, 1].nonzero()[:, 0]
+    assert mixed[:, 0].equal(line[0, :, 0]) and len(swapped) == 12
+    assert (swapped.diff() == 1).all() == (region == "nearest")
+
+
+def test_a_second_label_gets_its_share_of_the_loss():
+    learner, points = learner_for(TinyPool()), torch.randn(2, 8, 3)
+    first, second = torch.tensor([0, 1]), torch.tensor([3, 2])
+    expected = 0.75 * learner.loss(points, first) + 0.25 * learner.loss(points, second)
+    torch.testing.assert_close(learner.loss(points, first, second=(second, 0.25)), expected)

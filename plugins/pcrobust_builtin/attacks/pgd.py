@@ -3,8 +3,9 @@
 from typing import Literal
 
 import torch
-from pydantic import PositiveFloat, PositiveInt
+from pydantic import Field, PositiveFloat, PositiveInt
 from torch import Tensor
+from torch.nn import functional
 
 from pcrobust import Classifier, CloudRandom, Clouds, TargetableAttack, Threat
 from pcrobust.attacks import ascend, capped, top_rows, unit, uphill
@@ -25,6 +26,8 @@ class PGD(TargetableAttack):
     """Default: the threat's radius for `point` and `linf`, or else 0.05; 1 for `l2`."""
     steps: PositiveInt = 50
     """Gradient steps, each of 2.5 / steps of the budget."""
+    momentum: float = Field(0, ge=0, le=1)
+    """The share of the last direction that is added to each gradient, scaled to an L1 norm of 1."""
 
     @property
     def model_calls(self) -> int:
@@ -42,8 +45,13 @@ class PGD(TargetableAttack):
             )
             free = torch.zeros_like(free).scatter(1, strongest, True)
 
+        velocity = torch.zeros_like(clouds.xyz)
+
         def update(shifts: Tensor, direction: Tensor) -> Tensor:
             direction = direction * free[..., None]
+            if self.momentum:
+                scaled = functional.normalize(direction, p=1, dim=(1, 2), eps=1e-30)
+                direction = velocity.mul_(self.momentum).add_(scaled)
             if self.norm == "linf":
                 shifts = (shifts + step * direction.sign()).clamp(-budget, budget)
             else:

@@ -25,7 +25,11 @@ class Saliency(SelectionAttack):
     def scores(self, model: Classifier, clouds: Clouds, goal: Goal) -> Tensor:
         if self.rank == "critical":
             return model.critical_points(clouds).float()
-        centre = clouds.xyz.masked_fill(~clouds.mask[..., None], torch.nan).nanmedian(1, keepdim=True).values
-        outward = clouds.xyz - centre
-        saliency = -outward.norm(dim=-1) * (uphill(model, clouds, goal)[0] * outward).sum(-1)
-        return saliency if self.rank == "high" else -saliency
+        return saliency(model, clouds, goal) * (1 if self.rank == "high" else -1)
+
+
+def saliency(model: Classifier, clouds: Clouds, goal: Goal) -> Tensor:
+    """(B, N): how much the loss would rise if each point went to the cloud's median."""
+    centre = clouds.xyz.masked_fill(~clouds.mask[..., None], torch.nan).nanmedian(1, keepdim=True).values
+    outward = clouds.xyz - centre
+    return -outward.norm(dim=-1) * (uphill(model, clouds, goal)[0] * outward).sum(-1)
