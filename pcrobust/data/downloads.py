@@ -1,7 +1,6 @@
 """Verified downloads of zipped datasets."""
 
 import filecmp
-import hashlib
 import logging
 import shutil
 import tempfile
@@ -14,6 +13,7 @@ from pathlib import Path, PurePosixPath
 import pooch
 
 from pcrobust.errors import DatasetNotInstalled, InputError
+from pcrobust.support.hashing import digest_file
 
 logger = logging.getLogger(__name__)
 
@@ -52,9 +52,8 @@ class Archive:
             pooch.HTTPDownloader(timeout=TIMEOUT_SECONDS, chunk_size=2**20)(url, str(zipped), None)
             self._extract(zipped, unpacked)
             for name, expected in self.md5.items():
-                with (unpacked / name).open("rb") as file:
-                    if hashlib.file_digest(file, "md5").hexdigest() != expected:
-                        raise ValueError(f"{name} has the wrong checksum")
+                if digest_file(unpacked / name, "md5") != expected:
+                    raise ValueError(f"{name} has the wrong checksum")
             if folder.exists():
                 _move_beside(unpacked, folder)
             else:

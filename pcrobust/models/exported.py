@@ -1,6 +1,5 @@
 """Models that `torch.export` or ONNX has fixed, with the input shapes that they take."""
 
-import hashlib
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -12,6 +11,7 @@ from torch.fx import GraphModule
 
 from pcrobust.errors import InputError
 from pcrobust.models.calling import require_extra
+from pcrobust.support.hashing import digest_file
 from pcrobust.support.sources import Sources
 
 _ONNX_TYPES = {"tensor(float)": torch.float32, "tensor(double)": torch.float64, "tensor(float16)": torch.half}
@@ -37,8 +37,7 @@ def load_program(path: Path) -> tuple[nn.Module, Sources]:
         raise
     except Exception as error:  # both libraries have many kinds of their own
         raise InputError(f"{path} is damaged, or is no {path.suffix} program ({error!s:.300})") from None
-    with path.open("rb") as file:
-        return module, Sources({path.resolve(): hashlib.file_digest(file, "sha256").hexdigest()})
+    return module, Sources({path.resolve(): digest_file(path)})
 
 
 def input_sizes(module: nn.Module) -> list[Size]:

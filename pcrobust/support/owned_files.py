@@ -8,6 +8,7 @@ from pathlib import Path
 
 from pcrobust.errors import InputError, StorageError
 from pcrobust.support.files import write_bytes
+from pcrobust.support.hashing import digest_file
 
 JOURNAL_NAME = ".pcrobust"
 JOURNAL_FORMAT = 1
@@ -78,8 +79,7 @@ class OwnedFiles:
         path = self.folder / name
         if path.is_symlink() or not path.is_file() or ".." in Path(name).parts or Path(name).anchor:
             return None
-        with path.open("rb") as file:
-            return hashlib.file_digest(file, "sha256").hexdigest()
+        return digest_file(path)
 
     def _read_journal(self) -> None:
         first, *lines = self._journal.read_bytes().split(b"\n")
