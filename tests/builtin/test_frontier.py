@@ -6,6 +6,8 @@ import torch
 from torch import nn
 
 import pcrobust
+from pcrobust_builtin.attacks.frontier.changes import CleanCloud
+from pcrobust_builtin.attacks.frontier.climber import Climber
 from pcrobust_builtin.datasets.shapes import Shapes
 from tests.builtin.test_baselines import RING, Floor, dropped
 from tests.toys import Ceiling, rings
@@ -179,6 +181,17 @@ def test_a_search_that_stops_while_gaining_says_so_first_and_passes_no_gate(run_
     assert "has not converged" in check["reason"] and summary.startswith("# Robustness. Not converged")
     row, _, _ = run(1)
     assert (row["converged"], row["robust_accuracy"], row["still_gaining"]) == (True, 0, 0)
+
+
+def test_a_fruitless_later_search_does_not_hide_one_that_was_still_gaining():
+    threat = pcrobust.Threat(mode="add", points=3, radius=0.1)
+    climber = Climber(CleanCloud(STAR, threat), STAR, threat, 3, np.random.default_rng(0))
+    for margins in (2, 0.1), (3, 3):
+        climber.restart(climber.change)
+        for margin in margins:
+            scores = np.full(len(climber.propose()), margin, float)
+            climber.observe(scores, scores)
+    assert climber.left_gaining(horizon=1) and not climber.left_gaining(horizon=0.5)
 
 
 def test_effort_goes_to_the_cloud_that_is_close_to_breaking():

@@ -9,8 +9,6 @@ from torch import Tensor
 from pcrobust import Classifier, CloudRandom, Clouds, TargetableAttack, Threat
 from pcrobust.attacks import capped, surface_normals, unit
 
-DEFAULT_CAP = 0.16
-
 
 class SIAdv(TargetableAttack):
     """Slides the points along the surface, and stops at the first success."""
@@ -22,8 +20,8 @@ class SIAdv(TargetableAttack):
     """The most gradient steps."""
     step_size: PositiveFloat = 0.007
     """A step's length over the whole cloud is this times the square root of 3,072."""
-    cap: PositiveFloat | None = None
-    """The longest shift. Default: the threat's radius, or else 0.16."""
+    budget: PositiveFloat = 0.16
+    """The largest move along each axis."""
 
     @property
     def model_calls(self) -> int:
@@ -32,7 +30,7 @@ class SIAdv(TargetableAttack):
     def run(
         self, model: Classifier, clouds: Clouds, labels: Tensor, threat: Threat, random: CloudRandom
     ) -> Clouds:
-        goal, cap = self.goal(model, labels), self.cap or threat.radius or DEFAULT_CAP
+        goal, cap = self.goal(model, labels), threat.radius or math.inf
         xyz, active = clouds.xyz.clone(), list(range(len(clouds)))
         for step in range(self.steps):
             moved, aim = clouds.with_xyz(xyz).select(active), goal.select(active)
@@ -49,6 +47,6 @@ class SIAdv(TargetableAttack):
             shifts = (
                 points.detach() - clean + self.step_size * math.sqrt(3072) * unit(along, whole_cloud=True)
             )
-            xyz[active, :size] = clean + capped(shifts, cap)
+            xyz[active, :size] = clean + capped(shifts.clamp(-self.budget, self.budget), cap)
             active = [row for row, goes in zip(active, going.tolist(), strict=True) if goes or model.random]
         return clouds.with_xyz(xyz)

@@ -73,7 +73,7 @@ class Frontier(TargetableAttack):
         return Searched.of(
             Clouds.from_arrays([climber.result for climber in ordered], clouds.ids, clouds.xyz.device),
             late=[(climber.first_success or 0) > self.effort * TRIALS.most / 2 for climber in ordered],
-            gaining=[not climber.broken and climber.gains(TRIALS.horizon) for climber in ordered],
+            gaining=[climber.left_gaining(TRIALS.horizon) for climber in ordered],
         )
 
     def _attack(

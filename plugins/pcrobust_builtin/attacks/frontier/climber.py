@@ -50,6 +50,8 @@ class Climber:
         self.closest_margin = self._first_margin = np.inf  # those of `result`, and of `start`
         self.first_success: int | None = None  # after how many trials of its search
         self._pace = 0.0
+        self._searches: list[tuple[float, int]] = []  # the lowest margin and the trials of each earlier one
+        self._lowest_margin, self.trials = np.inf, 0
         self.restart(change)
 
     def ration(self, most_points: int, pace: float) -> None:
@@ -62,6 +64,8 @@ class Climber:
         return int(min(self._most_points, ration))
 
     def restart(self, change: Change) -> None:
+        if self.trials:
+            self._searches.append((self._lowest_margin, self.trials))
         self.change, self._loss = change, np.inf
         self._usefulness = np.zeros(len(change.sources))
         self._forced: list[Change] = [change]  # the best of these is taken, whatever its loss
@@ -73,9 +77,14 @@ class Climber:
     def broken(self) -> bool:
         return self.first_success is not None
 
-    def gains(self, horizon: float) -> bool:
-        """Whether success is within reach. What a search has left to gain falls about as 1 / trials."""
-        return self._lowest_margin * self.trials < horizon * (self._first_margin - self._lowest_margin)
+    def left_gaining(self, horizon: float) -> bool:
+        """Whether any of its searches ended with success within reach."""
+        searches = [*self._searches, (self._lowest_margin, self.trials)]
+        return not self.broken and any(self._gains(*search, horizon) for search in searches)
+
+    def _gains(self, margin: float, trials: int, horizon: float) -> bool:
+        """What a search has left to gain falls about as 1 / trials."""
+        return margin * trials < horizon * (self._first_margin - margin)
 
     def goes_on(self, effort: Effort) -> bool:
         if self.trials >= effort.most or not self._most_points:
@@ -83,7 +92,8 @@ class Climber:
         if self.broken:
             return self.trials - self._latest_success < effort.patience
         has_more_points = self._allowed_points < self._most_points
-        return self.trials < effort.least or has_more_points or self.gains(effort.horizon)
+        gains = self._gains(self._lowest_margin, self.trials, effort.horizon)
+        return self.trials < effort.least or has_more_points or gains
 
     def propose(self) -> list[Change]:
         if self._forced:
