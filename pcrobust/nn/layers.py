@@ -88,6 +88,9 @@ class PooledLinear(NormalisedLinear):
     def forward(self, x: Tensor, before: PerPoint | None = None) -> Tensor:
         if self.training:
             x, before = before(x) if before else x, None  # batch statistics depend on every point
+        if self.training and x.device.type != "cpu":
+            # With many small groups, a GPU would sum each channel's winners one after another.
+            return self.norm(self.linear(x).flatten(0, 1)).unflatten(0, x.shape[:2]).max(1).values
         weight, bias = self.folded_for(x)
         pooled = linear_max(x, weight, before)
         return pooled + bias.to(pooled.dtype)

@@ -94,3 +94,20 @@ class Grouped(NormalisedLinear):
             return grouped_linear(points, centres, members, *self.folded(), self.slope)
         linear = grouped_linear(points, centres, members, self.linear.weight, self.linear.bias)
         return self.normalise_and_activate(linear)
+
+
+class Relative(NormalisedLinear):
+    """Linear, batch norm and activation on (x_j - origin, own) for each member j of each group.
+
+    `x` (B, N, C), `origins` and `own` (B, S, C) and `members` (B, S, K) give (B * S, K, D).
+    """
+
+    def __init__(self, inputs: int, outputs: int) -> None:
+        super().__init__(2 * inputs, outputs, bias=False)
+
+    def forward(self, x: Tensor, origins: Tensor, own: Tensor, members: Tensor) -> Tensor:
+        weight, bias = (self.linear.weight, None) if self.training else self.folded()
+        per_point = pointwise(x, weight[:, : x.shape[-1]]).flatten(0, 1)
+        per_group = pointwise(torch.cat([-origins, own], -1), weight, bias).flatten(0, 1)
+        linear = gathered_sum(per_point, flat_rows(members, x.shape[1]), per_group)
+        return self.normalise_and_activate(linear) if self.training else activate(linear, self.slope)

@@ -24,9 +24,12 @@ from pcrobust_builtin.defenses.salient import SalientRemoval
 from pcrobust_builtin.defenses.sor import OutlierRemoval
 from pcrobust_builtin.defenses.srs import RandomSampling
 from pcrobust_builtin.metrics.distances import ChamferSq, Displacement, HausdorffSq
+from pcrobust_builtin.models.curvenet import CurveNet
 from pcrobust_builtin.models.dgcnn import DGCNN
 from pcrobust_builtin.models.module import ImportedModule
+from pcrobust_builtin.models.pct import PCT
 from pcrobust_builtin.models.pointasnl import PointASNL
+from pcrobust_builtin.models.pointmlp import PointMLP
 from pcrobust_builtin.models.pointnet import PointNet
 from pcrobust_builtin.models.pointnet2 import PointNet2
 from pcrobust_builtin.models.spidercnn import SpiderCNN
@@ -60,7 +63,7 @@ def pcrobust_defenses() -> list[type[Defense]]:
 
 @hookimpl
 def pcrobust_models() -> list[type[Model]]:
-    return [DGCNN, ImportedModule, PointASNL, PointNet, PointNet2, SpiderCNN]
+    return [CurveNet, DGCNN, ImportedModule, PCT, PointASNL, PointMLP, PointNet, PointNet2, SpiderCNN]
 
 
 @hookimpl

@@ -12,8 +12,14 @@ def module_names(layers: Iterable[tuple[str, str, str]]) -> dict[str, str]:
     names: dict[str, str] = {}
     for linear, norm, layer in layers:
         names |= {linear: f"{layer}.linear", norm: f"{layer}.norm"}
-        names |= {f"{linear}.0": f"{layer}.linear", f"{linear}.1": f"{layer}.norm"}  # as one Sequential
+        names |= sequence_names({linear: layer})
     return names
+
+
+def sequence_names(layers: Mapping[str, str]) -> dict[str, str]:
+    """From their Sequential of a linear layer and its batch norm, to our layer that holds both."""
+    parts = list(enumerate(["linear", "norm"]))
+    return {f"{theirs}.{n}": f"{ours}.{part}" for theirs, ours in layers.items() for n, part in parts}
 
 
 def renamed(tensors: Mapping[str, Tensor], names: Mapping[str, str]) -> dict[str, Tensor]:
