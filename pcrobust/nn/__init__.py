@@ -10,7 +10,7 @@ from pcrobust.ops.kernels import (
     transposed_product,
 )
 from pcrobust.ops.neighbours import ball_members, farthest_points, k_nearest, offsets_to_nearest
-from pcrobust.ops.pooling import linear_max, max_and_mean, max_over_points, two_largest
+from pcrobust.ops.pooling import linear_max, max_and_mean, max_over_points, scores_at_once, two_largest
 from pcrobust.ops.resampling import Resampler
 
 __all__ = [
@@ -25,6 +25,7 @@ __all__ = [
     "linear_max",
     "max_and_mean",
     "max_over_points",
+    "scores_at_once",
     "two_largest",
     "k_nearest",
     "offsets_to_nearest",

@@ -29,6 +29,7 @@ from pcrobust_builtin.models.dgcnn import DGCNN
 from pcrobust_builtin.models.module import ImportedModule
 from pcrobust_builtin.models.pct import PCT
 from pcrobust_builtin.models.pointasnl import PointASNL
+from pcrobust_builtin.models.pointconv import PointConv
 from pcrobust_builtin.models.pointmlp import PointMLP
 from pcrobust_builtin.models.pointnet import PointNet
 from pcrobust_builtin.models.pointnet2 import PointNet2
@@ -63,7 +64,18 @@ def pcrobust_defenses() -> list[type[Defense]]:
 
 @hookimpl
 def pcrobust_models() -> list[type[Model]]:
-    return [CurveNet, DGCNN, ImportedModule, PCT, PointASNL, PointMLP, PointNet, PointNet2, SpiderCNN]
+    return [
+        CurveNet,
+        DGCNN,
+        ImportedModule,
+        PCT,
+        PointASNL,
+        PointConv,
+        PointMLP,
+        PointNet,
+        PointNet2,
+        SpiderCNN,
+    ]
 
 
 @hookimpl

@@ -56,9 +56,16 @@ class Stage(nn.Module):
 
     def _pooled(self, x: Tensor, own: Tensor, members: Tensor) -> Tensor:
         differences = gathered_sum(x.flatten(0, 1), flat_rows(members, x.shape[1]), -own.flatten(0, 1))
-        scale = self.affine_alpha / (differences.view(len(x), 1, -1).std(-1, keepdim=True) + 1e-5)
+        scale = self.affine_alpha / (_deviation(differences.view(len(x), -1))[:, None, None] + 1e-5)
         groups = self.transfer(x * scale, own * scale - self.affine_beta, own, members)
         return max_over_points(self.before(groups))[0]
+
+
+def _deviation(values: Tensor) -> Tensor:
+    """`values.std(1)`, which on a CPU takes several times as long. The mean is small, so little cancels."""
+    count = values.shape[1]
+    spread = torch.linalg.vector_norm(values, dim=1).square() - values.sum(1).square() / count
+    return (spread / (count - 1)).clamp(min=1e-30).sqrt()  # a root of 0 has no gradient
 
 
 class PointMLPClassifier(Classifier):
