@@ -15,9 +15,9 @@ In the shapes below, B counts the clouds of a batch, N the rows of its largest c
 # Those of the top level are on other pages, but for these.
 TOP = ("Goal", "margin", "CloudPair", "Wrapper", "capability")
 LAYERS = {
-    "pcrobust.nn.layers": ("Dense", "Pointwise", "PooledLinear"),
+    "pcrobust.nn.layers": ("NormalisedLinear", "Dense", "Pointwise", "PooledLinear"),
     "pcrobust.nn.local_layers": (
-        *("EdgeConv", "Grouped", "grouped_linear"),
+        *("EdgeConv", "Grouped", "Relative", "grouped_linear"),
         *("neighbour_max", "flat_rows", "in_pairs"),
     ),
 }

@@ -6,6 +6,7 @@ import torch
 import pcrobust
 from pcrobust.support.devices import exact_float32
 from pcrobust_builtin.datasets.shapes import Shapes
+from tests.reference.copies import PLAIN, frozen_network
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 DEVICE = "cuda"
@@ -22,12 +23,14 @@ def evaluated(model, samples, attack, defense, device):
     )
 
 
-@pytest.mark.parametrize("name", ["pointnet", "pointnet2", "dgcnn", "spidercnn", "pointasnl"])
+@pytest.mark.parametrize("name", PLAIN)
 def test_logits_and_gradients_equal_the_cpus(name, samples):
+    network = frozen_network(name, pcrobust.Clouds.from_arrays(samples.points[:4]).xyz).double()
+
     def on(device):
         points = pcrobust.Clouds.from_arrays(samples.points[:4], device=device).xyz.double().requires_grad_()
         with exact_float32(points.device):
-            logits = pcrobust.load_model(name).double().to(device)(points)
+            logits = network.to(device)(points)
             return logits.cpu(), torch.autograd.grad(logits[:, 0].sum(), points)[0].cpu()
 
     torch.testing.assert_close(on(DEVICE), on("cpu"))

@@ -8,8 +8,8 @@ import torch
 import pcrobust
 from pcrobust.plugins.loading import load_dataset
 from pcrobust.plugins.registry import Registry
-from tests.benchmarks.timing import MODELS, run_suite, show, timed
-from tests.reference.copies import plain_copy
+from tests.benchmarks.timing import run_suite, show, timed
+from tests.reference.copies import PLAIN, frozen_network, plain_copy
 
 STEPS = 250  # those of `minimal`
 
@@ -56,8 +56,8 @@ def steps(options):
         points = pcrobust.Clouds.from_arrays(
             samples_of(options, dataset, 32).points, device=options.device
         ).xyz
-        for name in MODELS:
-            fast = pcrobust.load_model(name).to(options.device)
+        for name in PLAIN:
+            fast = frozen_network(name, points[:4].cpu()).to(options.device)
             (plain, plain_batch), (ours, batch) = step_times(fast, points, 9 if size <= 1024 else 1)
             pairs = zip(
                 step(fast, points[:1]), step(plain_copy(fast).to(points.device), points[:1]), strict=True

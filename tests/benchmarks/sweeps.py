@@ -15,7 +15,8 @@ from pcrobust.suites.choices import choose_model
 from pcrobust.training.job import TrainingJob
 from pcrobust_builtin.datasets.shapes import Shapes
 from tests.benchmarks.baseline import samples_of
-from tests.benchmarks.timing import MODELS, command, run_suite, show, timed
+from tests.benchmarks.timing import command, run_suite, show, timed
+from tests.reference.copies import PLAIN, SHIPPED
 
 # Each attack is cut to a few calls of the model.
 PGD = {"name": "pgd", "steps": 3}
@@ -28,7 +29,7 @@ ATTACKS = [
     *({"name": name} for name in ("sticks", "corruption")),
 ]
 CELLS = [
-    *((name, name, PGD, "none") for name in MODELS),
+    *((name, name, PGD, "none") for name in SHIPPED),
     *((attack["name"], "pointnet", attack, "none") for attack in ATTACKS),
     *((name, "pointnet", PGD, name) for name in ("sor", "salient", "srs", "dupnet", "partition_vote")),
 ]
@@ -77,7 +78,7 @@ def scaling(options):
         cost, (row,) = run_suite(options, {"datasets": dataset, "models": "pointnet", "attacks": attack})
         rows.append(("pointnet", count, 1024, *cost, row["attack_seconds"] / row["attacked"]))
     attacks = [{"name": "minimal", "steps": 2, "mode": "add"}, ATTACKS[1]]
-    for name in MODELS:
+    for name in SHIPPED:
         dataset = {
             "name": "shapes",
             "points": 10_240,
@@ -118,7 +119,7 @@ def readers(options):
 
 def training(options):
     rows = []
-    entries = [(name, "standard") for name in MODELS]
+    entries = [(name, "standard") for name in PLAIN]
     entries += [("pointnet", scheme) for scheme in ("adversarial", "metasets", "manifold")]
     for name, scheme in entries:
         rows.append([name, scheme])

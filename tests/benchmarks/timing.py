@@ -13,7 +13,6 @@ from tabulate import tabulate
 
 import pcrobust
 
-MODELS = ("pointnet", "pointnet2", "dgcnn", "spidercnn", "pointasnl")
 SIZES = (256, 1024, 10_240)
 # Runs a command, and prints its peak memory. A child of the benchmark itself would inherit the benchmark's.
 MEASURING = """import resource, subprocess, sys

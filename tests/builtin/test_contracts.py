@@ -9,6 +9,7 @@ import pcrobust
 from pcrobust import Attack, Clouds, Defense
 from pcrobust.plugins.registry import Registry
 from pcrobust.testing import TinyPool, check_attack, check_dataset, check_defense, check_model, ragged_clouds
+from tests.reference.copies import PLAIN, SAMPLING, SHIPPED, frozen_network
 from tests.toys import rings
 
 ATTACKS, DEFENSES = Registry().classes(Attack), Registry().classes(Defense)
@@ -90,9 +91,16 @@ def test_a_defense_keeps_the_contract_and_declares_its_randomness(name):
     assert DEFENSES[name]().defend(TinyPool()).random is not None
 
 
-@pytest.mark.parametrize("name", ["pointnet", "pointnet2", "dgcnn", "spidercnn", "pointasnl"])
-def test_a_model_keeps_the_contract(name):
-    check_model(Registry().configure(pcrobust.Model, name))
+@pytest.mark.parametrize("name", PLAIN)
+def test_a_model_keeps_the_contract(name, monkeypatch):
+    entry, sizes = {"name": name}, (256, 200, 224)
+    if name in SAMPLING:
+        monkeypatch.setattr(pcrobust.Classifier, "density", 1 / 32)
+        sizes = 32, 25, 40
+    if name not in SHIPPED:
+        points = Clouds.from_arrays(ragged_clouds(sizes * 4)).filled()
+        torch.save(frozen_network(name, points).state_dict(), entry.setdefault("weights", "random.pth"))
+    check_model(Registry().configure(pcrobust.Model, entry), sizes)
 
 
 def test_shapes_keeps_the_contract():

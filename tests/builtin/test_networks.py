@@ -1,6 +1,7 @@
 """What every built-in network must do."""
 
 import re
+from functools import partial
 
 import numpy as np
 import pytest
@@ -13,9 +14,11 @@ from pcrobust.models.weights import read_weights
 from pcrobust.plugins.registry import Registry
 from pcrobust_builtin.datasets.modelnet40 import ModelNet40
 from pcrobust_builtin.datasets.shapes import Shapes
-from tests.reference.copies import PLAIN, plain_copy
+from pcrobust_builtin.models.kernel_density import kernel_density
+from tests.reference.copies import PLAIN, SAMPLING, SHIPPED, frozen_network, plain_copy, with_statistics_of
 
 every_network = pytest.mark.parametrize("name", PLAIN)
+every_shipped = pytest.mark.parametrize("name", SHIPPED)
 
 
 def plugin(entry):
@@ -60,13 +63,18 @@ def accuracy(network, samples):
         ("spidercnn", 5_844_696),
         ("pointasnl", 3_359_368),
         ({"name": "pointasnl", "adaptive_sampling": True}, 3_395_396),
+        ("pct", 2_876_136),
+        ("curvenet", 2_140_672),
+        ("pointmlp", 716_232),
+        ({"name": "pointmlp", "elite": False}, 13_238_504),
+        ("pointconv", 19_569_657 - 3 * 64),  # the published count is with normals
     ],
 )
 def test_parameter_count(entry, count):
     assert sum(p.numel() for p in plugin(entry).build(40).parameters()) == count
 
 
-@every_network
+@every_shipped
 def test_trained_weights_match_the_plain_network(name):
     fast = pcrobust.load_model(name).double()
     assert_same_function(fast, plain_copy(fast), torch.rand(2, 1024, 3, dtype=torch.float64) - 0.5)
@@ -99,6 +107,26 @@ def test_random_weights_match_the_plain_network(entry, options):
     assert_same_function(fast, plain_copy(fast, **options), torch.rand(2, 600, 3, dtype=torch.float64) - 0.5)
 
 
+@pytest.mark.parametrize(
+    ("name", "options", "sizes"),
+    [
+        ("pct", {}, [600]),
+        ("curvenet", {}, [1024, 900]),  # it resamples only the second
+        ("pointmlp", {}, [600]),
+        ("pointconv", {"channels": 6}, [600]),
+        ("pointconv", {"if_defense": True}, [600]),
+    ],
+    ids=str,
+)
+def test_a_deep_checkpoint_matches_the_plain_network(name, options, sizes):
+    points = torch.rand(3, sizes[0], options.get("channels", 3)) - 0.5
+    plain = with_statistics_of(points, with_random_statistics(PLAIN[name](7, **options)))
+    torch.save({"net": torch.nn.DataParallel(plain).state_dict()}, "model.pth")
+    fast = pcrobust.load_model(name, "model.pth").double()
+    for size in sizes:
+        assert_same_function(fast, plain.cpu().double(), points[:1, :size].double())
+
+
 def test_if_defense_names_the_head_of_dgcnn_differently():
     plain = with_random_statistics(PLAIN["dgcnn"]())
     state = {re.sub(r"^(linear[12])", r"\1.0", key): value for key, value in plain.state_dict().items()}
@@ -109,11 +137,43 @@ def test_if_defense_names_the_head_of_dgcnn_differently():
 
 
 @every_network
-def test_the_weights_of_the_other_networks_are_refused(name):
-    for other in PLAIN.keys() - {name}:
-        torch.save(PLAIN[other]().state_dict(), "other.pth")
-        with pytest.raises(InputError, match="another network"):
-            pcrobust.load_model(name, "other.pth")
+def test_the_other_networks_refuse_its_weights(name):
+    torch.save(PLAIN[name]().state_dict(), "other.pth")
+    for other in PLAIN.keys() - {name}:  # PointConv has all of PointNet++'s tensor names, and more
+        with pytest.raises(InputError, match="another network|unknown tensors, sa1.weightnet"):
+            pcrobust.load_model(other, "other.pth")
+
+
+def test_pointmlp_reads_its_form_from_the_weights():
+    plain, points = with_random_statistics(PLAIN["pointmlp"](elite=False)), torch.rand(1, 600, 3)
+    torch.save({"net": plain.state_dict()}, "full.pth")
+    with torch.no_grad():
+        torch.testing.assert_close(pcrobust.load_model("pointmlp", "full.pth")(points), plain(points))
+    with pytest.raises(InputError, match="of the full form"):
+        pcrobust.load_model("pointmlp", "full.pth", elite=True)
+
+
+def test_a_published_pointmlp_checkpoint_recognises_modelnet(real_data):
+    path = real_data / "checkpoints" / "pointmlp_elite.pth"
+    if not path.exists():
+        pytest.skip(f"needs {path}")
+    samples = ModelNet40().load(real_data / "modelnet40").sample(0, 32)
+    assert accuracy(pcrobust.load_model("pointmlp", path), samples) >= 0.7
+
+
+def test_pointmlp_has_a_gradient_where_all_points_are_equal():
+    assert logits_and_gradient(plugin("pointmlp").build(4).eval(), torch.ones(1, 30, 3))[1].isfinite().all()
+
+
+def test_kernel_density_and_its_derivatives():
+    xyz, mask = (
+        torch.tensor([[[0.0, 0, 0], [0, 2, 0], [0, 0, 1]]]).double(),
+        torch.tensor([[True, True, False]]),
+    )
+    density = partial(kernel_density, mask=mask, bandwidth=2)
+    assert density(xyz)[0, :2, 0].tolist() == pytest.approx([(1 + np.exp(-0.5)) / 2 / 5] * 2)
+    assert torch.autograd.gradcheck(density, xyz.requires_grad_())
+    assert torch.autograd.gradgradcheck(density, xyz)
 
 
 def test_single_scale_weights_are_not_passed_off_as_multi_scale():
@@ -121,7 +181,7 @@ def test_single_scale_weights_are_not_passed_off_as_multi_scale():
         pcrobust.load_model("pointnet2", multi_scale=True)
 
 
-@every_network
+@every_shipped
 def test_the_float32_path_matches_the_plain_network_and_repeats(name):
     fast = pcrobust.load_model(name)
     points = Clouds.from_arrays(Shapes(per_class=1).load(None).points[:3]).xyz
@@ -133,10 +193,13 @@ def test_the_float32_path_matches_the_plain_network_and_repeats(name):
 
 
 @every_network
-def test_padding_changes_neither_logits_nor_gradients(name):
-    network = pcrobust.load_model(name).double()
-    arrays = [np.random.default_rng(size).uniform(0.1, 0.6, (size, 3)) for size in (724, 1024, 1056, 12)]
-    clouds = Clouds.from_arrays(arrays)
+def test_padding_changes_neither_logits_nor_gradients(name, monkeypatch):
+    sizes = 724, 1024, 1056, 12
+    if name in SAMPLING:
+        monkeypatch.setattr(pcrobust.Classifier, "density", 1 / 8)
+        sizes = 90, 128, 132, 5
+    clouds = Clouds.from_arrays([np.random.default_rng(size).uniform(0.1, 0.6, (size, 3)) for size in sizes])
+    network = frozen_network(name, clouds.filled()).double()
     xyz = clouds.xyz.double().requires_grad_()
     together = network(clouds.with_xyz(xyz))
     (gradient,) = torch.autograd.grad(together[:, 0].sum(), xyz)
@@ -147,7 +210,7 @@ def test_padding_changes_neither_logits_nor_gradients(name):
 
 
 @pytest.mark.parametrize("mode", ["move", "add"])
-@every_network
+@every_shipped
 def test_the_minimal_attack_lowers_the_margin(name, mode):
     network, samples = pcrobust.load_model(name), Shapes(per_class=1).load(None).select([4])
     attack = {"name": "minimal", "mode": mode, "steps": 15}
@@ -157,12 +220,12 @@ def test_the_minimal_attack_lowers_the_margin(name, mode):
     assert after < 0.8 * before
 
 
-@every_network
+@every_shipped
 def test_the_shipped_weights_recognise_the_shapes(name):
     assert accuracy(pcrobust.load_model(name), Shapes().load(None)) >= 0.8
 
 
-@every_network
+@every_shipped
 def test_the_shipped_weights_score_what_their_card_says(name, real_data):
     samples, card = (
         ModelNet40().load(real_data / "modelnet40"),

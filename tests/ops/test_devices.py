@@ -14,6 +14,7 @@ from pcrobust.support.randomness import seeded
 from pcrobust.testing import TinyPool, ragged_clouds
 from tests import toys
 from tests.fake_device import CPU, FAKE, fake_device
+from tests.reference.copies import PLAIN
 
 PGD = {"name": "pgd", "steps": 1}
 QUIET = {"waits": 0, "uploads": 0}
@@ -47,7 +48,7 @@ def built(name):
     return network
 
 
-@pytest.mark.parametrize("name", ["pointnet", "pointnet2", "dgcnn", "spidercnn", "pointasnl"])
+@pytest.mark.parametrize("name", PLAIN)
 def test_no_network_waits_for_the_host(name):
     assert traffic(built(name)) == QUIET
 

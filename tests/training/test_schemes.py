@@ -31,7 +31,14 @@ SCHEMES = [
     {"name": "manifold", "tasks": 2, "thinning": True, "admitted": 6, "memory": 14},
     {"name": "adversarial", "attack": {"name": "frontier", "mode": "add", "steps": 4, "searches": 1}},
 ]
-NETWORKS = ["pointnet", "pointnet2", "dgcnn", "spidercnn", {"name": "pointasnl", "adaptive_sampling": True}]
+NETWORKS = [
+    "pointnet",
+    "pointnet2",
+    "dgcnn",
+    "spidercnn",
+    {"name": "pointasnl", "adaptive_sampling": True},
+    "pointmlp",
+]
 
 
 class SmallNet(pcrobust.Classifier):
@@ -86,12 +93,12 @@ def test_the_meta_gradient_equals_finite_differences(entry):
 
     direction = [torch.randn_like(weight) for weight in weights]
     slope = sum((g * d).sum() for g, d in zip(torch.autograd.grad(loss(), weights), direction, strict=True))
-    ends = []
-    for step in 1e-11, -2e-11:
+    ends, size = [], 1e-10 if entry == "pointmlp" else 1e-11  # its slope here is small beside its rounding
+    for step in size, -2 * size:
         for weight, along in zip(weights, direction, strict=True):
             weight.data += step * along
         ends.append(loss().item())
-    assert float(slope) == pytest.approx((ends[0] - ends[1]) / 2e-11, rel=1e-3)
+    assert float(slope) == pytest.approx((ends[0] - ends[1]) / (2 * size), rel=1e-3)
 
 
 def test_the_meta_gradient_has_its_second_order_term():

@@ -13,6 +13,9 @@ from pcrobust.training.optimisers import make_optimiser, make_schedule
 from pcrobust_builtin.datasets.shapes import Shapes
 from pcrobust_builtin.models.pointnet import PointNet
 from pcrobust_builtin.training.standard import Standard
+from tests.reference.copies import PLAIN
+
+WITH_ADAM = "pointnet", "pointnet2", "spidercnn", "pointasnl"
 
 
 def job(out, epochs=3):
@@ -72,13 +75,13 @@ def test_the_command_trains_a_network_that_has_learned(cli):
     assert stored.tensors["pool.linear.weight"].dtype == torch.float16
 
 
-@pytest.mark.parametrize("name", ["pointnet", "pointnet2", "dgcnn", "spidercnn", "pointasnl"])
+@pytest.mark.parametrize("name", PLAIN)
 def test_the_published_recipe_runs(cli, name):
     data = "{name: shapes, per_class: 1, points: 24, limit: 2}"
     result = cli("train", name, "--published", "--dataset", data, "--epochs", 1)
     assert result.exit_code == 0, result.output
     recipe = read_weights(Path(f"{name}.safetensors")).card["recipe"]
-    assert (recipe["optimiser"], recipe["points"]) == ("sgd" if name == "dgcnn" else "adam", 24)
+    assert (recipe["optimiser"], recipe["points"]) == ("adam" if name in WITH_ADAM else "sgd", 24)
 
 
 def test_the_step_schedule_falls_by_its_factor_and_stops_at_a_hundredth():

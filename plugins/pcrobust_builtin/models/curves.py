@@ -31,9 +31,8 @@ class Walk(nn.Module):
             candidates = take_rows(x, rows.flatten(1)).view(*rows.shape, -1)
             if path:
                 state = self._blended(path[-1], state)
-            scores = self.agent.normalise_and_activate(
-                (candidates @ on_candidate + (state @ on_state)[..., None])[..., None]
-            )[..., 0]
+            scores = candidates @ on_candidate + (state @ on_state)[..., None]
+            scores = self.agent.normalise_and_activate(scores[..., None])[..., 0]
             if path:
                 scores = scores * _onward(state, path[-1], candidates)
             choice, soft = scores.argmax(-1, keepdim=True), scores.softmax(-1)

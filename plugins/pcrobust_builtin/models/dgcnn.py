@@ -10,13 +10,15 @@ from torch import Tensor, nn
 from pcrobust import Classifier, Clouds, Network
 from pcrobust.models import Prepared, load_tensors
 from pcrobust.nn import k_nearest, max_and_mean
-from pcrobust.nn.layers import Dense, Pointwise
+from pcrobust.nn.layers import Pointwise
 from pcrobust.nn.local_layers import EdgeConv
 from pcrobust_builtin.models.checkpoints import matrix_shape, module_names, renamed
 from pcrobust_builtin.models.dgcnn_edits import CommittedDGCNN
 from pcrobust_builtin.models.edits import OneByOne, has_edits
+from pcrobust_builtin.models.heads import two_layer_head
 from pcrobust_builtin.models.inputs import network_input
-from pcrobust_builtin.models.recipes import PUBLISHED, SHORT
+from pcrobust_builtin.models.recipes import SGD_PUBLISHED, SHORT
+from pcrobust_builtin.models.thinned import neighbour_count
 
 SLOPE = 0.2
 CHECKPOINT_NAMES = {"linear3": "head.4"} | module_names(
@@ -38,18 +40,11 @@ class DGCNNClassifier(Classifier):
         widths = [(3, 64), (64, 64), (64, 128), (128, 256)]
         self.edges = nn.ModuleList(EdgeConv(inputs, outputs, SLOPE) for inputs, outputs in widths)
         self.embed = Pointwise(512, 1024, bias=False, slope=SLOPE)
-        self.head = nn.Sequential(
-            Dense(2048, 512, bias=False, slope=SLOPE),
-            nn.Dropout(0.5),
-            Dense(512, 256, slope=SLOPE),
-            nn.Dropout(0.5),
-            nn.Linear(256, classes),
-        )
+        self.head = two_layer_head(2048, classes, 0.5, SLOPE, first_bias=False)
 
     def logits(self, clouds: Clouds) -> Tensor:
         x, mask = network_input(clouds, 3, self), clouds.mask
-        # In a thinned cloud, fewer neighbours span the same patch. Below 8 they describe too little.
-        k = max(round(self.neighbours * self.density), min(8, self.neighbours))
+        k = neighbour_count(self.neighbours, self.density)
         levels = []
         for edge in self.edges:
             x = edge(x, k_nearest(x, mask, k))
@@ -72,17 +67,7 @@ class DGCNN(Network):
     name = "dgcnn"
     shipped_weights = Path(__file__).parent / "weights" / "dgcnn.safetensors"
     short_recipe = SHORT.changed(epochs=24, half_from=0.86, full_from=0.97)
-    published_recipe = PUBLISHED.changed(
-        epochs=250,
-        optimiser="sgd",
-        learning_rate=0.1,
-        schedule="cosine",
-        weight_decay=1e-4,
-        label_smoothing=0.2,
-        rotate=False,
-        scale=1.5,
-        shift=0.2,
-    )
+    published_recipe = SGD_PUBLISHED.changed(epochs=250)
 
     neighbours: int = Field(20, ge=1, le=256)
     """Neighbours per point, itself included. Weights do not store it; the authors use 40 for 2,048 points."""

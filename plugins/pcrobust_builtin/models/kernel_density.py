@@ -11,10 +11,9 @@ _LOWEST_EXPONENT = -60.0  # far below rounding; lower ones lead to subnormal num
 
 
 def kernel_density(xyz: Tensor, mask: Tensor, bandwidth: float) -> Tensor:
-    """(B, N, 1): at each point, the mean of exp(-d^2 / 2h^2) / 2.5h over the points in `mask`, for bandwidth h."""
-    scaled = (
-        xyz - xyz[:, :1].detach()
-    ) / bandwidth  # far from the origin, the products would lose the answer
+    """(B, N, 1): the mean of exp(-d^2 / 2h^2) / 2.5h over the points in `mask`; h is `bandwidth`."""
+    # Far from the origin, the products would lose the answer.
+    scaled = (xyz - xyz[:, :1].detach()) / bandwidth
     real = mask[..., None].to(xyz.dtype)
     return _Density.apply(scaled, real) / (2.5 * bandwidth * real.sum(1, keepdim=True))
 

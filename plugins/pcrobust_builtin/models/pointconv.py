@@ -19,6 +19,7 @@ from pcrobust_builtin.models.thinned import neighbour_count, nested_centres
 
 CENTRES = (512, 128)
 NEIGHBOURS = (32, 64)
+TOP_WIDTHS = (256, 512, 1024)
 FILTERS = 16
 
 
@@ -74,12 +75,13 @@ class Convolution(nn.Module):
         self.features = GroupLayers(inputs, widths)
         self.filters = GroupLayers(3, (8, 8, FILTERS))
         self.reweigh = reweighing()
-        self.mix = Dense(FILTERS * widths[-1], widths[-1])
+        # For a single group, folding the batch norm into so large a matrix would cost more than the product.
+        self.mix = (Dense if widths == TOP_WIDTHS else Pointwise)(FILTERS * widths[-1], widths[-1])
 
     def forward(self, points: Tensor, mask: Tensor, centres: Tensor, members: Tensor) -> Tensor:
         density = kernel_density(points[..., :3], mask, self.bandwidth)
         sums = in_pairs(self._sums, points, density, centres, members, training=self.training)
-        return self.mix(sums).view(*centres.shape[:2], -1)
+        return self.mix(sums.view(*centres.shape[:2], -1))
 
     def _sums(self, points: Tensor, density: Tensor, centres: Tensor, members: Tensor) -> Tensor:
         filters = self.filters(points[..., :3], centres, members) * self.reweigh.shares(density, members)
@@ -99,7 +101,7 @@ class PointConvClassifier(Classifier):
                 Convolution(3 + 128, (128, 128, 256), 0.2, reweighing),
             ]
         )
-        self.top = Convolution(3 + 256, (256, 512, 1024), 0.4, reweighing)
+        self.top = Convolution(3 + 256, TOP_WIDTHS, 0.4, reweighing)
         self.head = two_layer_head(1024, classes, 0.7)
 
     def logits(self, clouds: Clouds) -> Tensor:
