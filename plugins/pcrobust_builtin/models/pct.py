@@ -5,14 +5,14 @@ from torch import Tensor, nn
 
 from pcrobust import Classifier, Clouds, Network
 from pcrobust.models import load_tensors
-from pcrobust.nn import full_precision, k_nearest, pointwise, take_rows
+from pcrobust.nn import full_precision, pointwise, take_rows
 from pcrobust.nn.layers import Pointwise, PooledLinear
 from pcrobust.nn.local_layers import Relative, in_pairs
 from pcrobust_builtin.models.checkpoints import matrix_shape, module_names, renamed
 from pcrobust_builtin.models.heads import two_layer_head
 from pcrobust_builtin.models.inputs import network_input
 from pcrobust_builtin.models.recipes import SGD_PUBLISHED, SHORT_ON_GPU
-from pcrobust_builtin.models.thinned import neighbour_count, nested_centres
+from pcrobust_builtin.models.thinned import nested_groups
 
 CENTRES = (512, 256)
 NEIGHBOURS = 32
@@ -67,12 +67,10 @@ class PCTClassifier(Classifier):
         self.head = two_layer_head(1024, classes, 0.5, SLOPE, first_bias=False)
 
     def logits(self, clouds: Clouds) -> Tensor:
-        xyz, mask = network_input(clouds, 3, self), clouds.mask
-        x, k = self.embed(xyz), neighbour_count(NEIGHBOURS, self.density)
-        for level, centres in zip(self.levels, nested_centres(xyz, CENTRES, self.density), strict=True):
-            sampled = take_rows(xyz, centres)
-            x = level(x, centres, k_nearest(xyz, mask, k, sampled))
-            xyz, mask = sampled, mask.new_ones(centres.shape)
+        xyz = network_input(clouds, 3, self)
+        x, groups = self.embed(xyz), nested_groups(xyz, clouds.mask, CENTRES, NEIGHBOURS, self.density)
+        for level, (centres, members) in zip(self.levels, groups, strict=True):
+            x = level(x, centres, members)
         attended = [self.mix(x)]
         for layer in self.attention:
             attended.append(layer(attended[-1]))

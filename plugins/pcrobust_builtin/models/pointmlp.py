@@ -7,14 +7,14 @@ from torch import Tensor, nn
 
 from pcrobust import Classifier, Clouds, InputError, Network
 from pcrobust.models import load_tensors
-from pcrobust.nn import gathered_sum, k_nearest, max_over_points, take_rows
+from pcrobust.nn import gathered_sum, max_over_points, take_rows
 from pcrobust.nn.layers import Pointwise
 from pcrobust.nn.local_layers import Relative, flat_rows, in_pairs
 from pcrobust_builtin.models.checkpoints import matrix_shape, module_names, renamed, sequence_names
 from pcrobust_builtin.models.heads import two_layer_head
 from pcrobust_builtin.models.inputs import network_input
 from pcrobust_builtin.models.recipes import SGD_PUBLISHED, SHORT_ON_GPU
-from pcrobust_builtin.models.thinned import neighbour_count, nested_centres
+from pcrobust_builtin.models.thinned import nested_groups
 
 
 class Form(NamedTuple):
@@ -81,12 +81,10 @@ class PointMLPClassifier(Classifier):
         self.head = two_layer_head(form.widths[-1], classes, 0.5)
 
     def logits(self, clouds: Clouds) -> Tensor:
-        xyz, mask = network_input(clouds, 3, self), clouds.mask
-        x, k = self.embed(xyz), neighbour_count(NEIGHBOURS, self.density)
-        for stage, centres in zip(self.stages, nested_centres(xyz, CENTRES, self.density), strict=True):
-            sampled = take_rows(xyz, centres)
-            x = stage(x, centres, k_nearest(xyz, mask, k, sampled))
-            xyz, mask = sampled, mask.new_ones(centres.shape)
+        xyz = network_input(clouds, 3, self)
+        x, groups = self.embed(xyz), nested_groups(xyz, clouds.mask, CENTRES, NEIGHBOURS, self.density)
+        for stage, (centres, members) in zip(self.stages, groups, strict=True):
+            x = stage(x, centres, members)
         return self.head(max_over_points(x)[0])
 
 
