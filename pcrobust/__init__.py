@@ -31,12 +31,15 @@ if TYPE_CHECKING:
     from pcrobust.plugins.contracts import Metric as Metric
     from pcrobust.plugins.contracts import Model as Model
     from pcrobust.plugins.contracts import Network as Network
+    from pcrobust.plugins.contracts import Replay as Replay
     from pcrobust.plugins.contracts import Scheme as Scheme
     from pcrobust.plugins.contracts import TargetableAttack as TargetableAttack
     from pcrobust.plugins.contracts import Validation as Validation
     from pcrobust.plugins.hooks import hookimpl as hookimpl
     from pcrobust.plugins.learner import Learner as Learner
     from pcrobust.plugins.recipe import Recipe as Recipe
+    from pcrobust.results.comparison import Comparison as Comparison
+    from pcrobust.results.comparison import compare as compare
     from pcrobust.results.results import Results as Results
     from pcrobust.results.results import load_results as load_results
     from pcrobust.support.randomness import CloudRandom as CloudRandom
@@ -57,11 +60,12 @@ _MODULES = {
     "models.wrap": ("wrap",),
     "plugins.contracts": (
         *("Attack", "AttackScheme", "Dataset", "Defense", "Metric", "Model", "Network"),
-        *("Scheme", "TargetableAttack", "Validation"),
+        *("Replay", "Scheme", "TargetableAttack", "Validation"),
     ),
     "plugins.hooks": ("hookimpl",),
     "plugins.learner": ("Learner",),
     "plugins.recipe": ("Recipe",),
+    "results.comparison": ("Comparison", "compare"),
     "results.results": ("Results", "load_results"),
     "support.randomness": ("CloudRandom",),
     "threat": ("Threat",),

@@ -12,12 +12,13 @@ from torch import nn
 from pcrobust.data.samples import Samples, is_channels_first
 from pcrobust.data.torch_data import clouds_and_labels
 from pcrobust.errors import InputError
-from pcrobust.job import RunOptions, SuiteJob
+from pcrobust.job import SuiteJob
 from pcrobust.judging.referee import Records, worst_attack, worst_case
 from pcrobust.models.classifier import Classifier
 from pcrobust.models.wrap import Wrapped, wrap
 from pcrobust.planning.cells import Heading, Part, cells_for
 from pcrobust.planning.misleading import refuse_misleading
+from pcrobust.planning.replays import given_clouds
 from pcrobust.planning.targets import Targets
 from pcrobust.plugins.contracts import Attack, Defense, Metric, Model
 from pcrobust.plugins.registry import Registry
@@ -25,6 +26,7 @@ from pcrobust.reports.output_folder import OutputFolder
 from pcrobust.results.requirements import check_requirements
 from pcrobust.results.results import Results
 from pcrobust.results.store import Store
+from pcrobust.running.options import RunOptions
 from pcrobust.running.rows import finished_row
 from pcrobust.running.runner import Outcome, Runner, ThisProcess
 from pcrobust.suites.choices import NO_DEFENSE, choose, choose_attack, choose_metrics
@@ -92,7 +94,9 @@ def evaluate(
         target = targets.target(samples, classifier, classifier.name, guard.plugin)
         target.findings["training_clouds"] = int(trained_on(classifier.card, samples).mean() > MOST_SHARED)
         refuse_misleading(required, [chosen], target, adaptive)
-        cells = list(cells_for(heading, chosen, target, seed, adaptive))
+        cells = list(
+            cells_for(heading, chosen, target, seed, adaptive, given_clouds(chosen, samples, samples))
+        )
         if reason := next((cell.skipped for cell in cells if cell.skipped), None):
             raise InputError(reason)
         runner = Runner(Store(), ThisProcess(targets.device))
@@ -151,16 +155,20 @@ def run(
     models: Sequence[Any] = (),
     datasets: Sequence[Any] = (),
     ray: str | None = None,
+    seed: int | None = None,
 ) -> Results:
     """What `pcrobust run` does, silently.
 
     `plugins` are plugin classes, Python files, or modules with `hookimpl` functions. `models` and `datasets`
     are entries that replace those of every experiment. `ray` is "local" or the address of a Ray cluster.
+    `seed` changes the attacks' random draws, and not the sample of clouds.
     """
     only = [only] if isinstance(only, str) else only
     with OutputFolder(suite, out) as folder:
         job = SuiteJob(
-            suite, folder, RunOptions(limit, only, data_root, device, plugins, models, datasets, ray)
+            suite,
+            folder,
+            RunOptions(limit, only, data_root, device, list(plugins), models, datasets, ray, seed),
         )
         with job.planned() as plan:
             return job.run(job.trained(plan))

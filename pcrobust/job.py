@@ -1,11 +1,11 @@
 """One run of a suite, from its file to its results. The command line and `pcrobust.run` both use it."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 import torch
@@ -20,39 +20,36 @@ from pcrobust.plugins.registry import Registry
 from pcrobust.reports.output_folder import OutputFolder
 from pcrobust.results.figures import figure
 from pcrobust.results.gate import Gate
+from pcrobust.results.origin import Origin, versions
 from pcrobust.results.results import RESULTS_NAME, Results, earlier_results, save_results
 from pcrobust.results.row import Figure, Row
 from pcrobust.results.store import Store
+from pcrobust.running.options import RunOptions
 from pcrobust.running.ray_session import ray_session
 from pcrobust.running.rows import finished_row
 from pcrobust.running.runner import Runner, ThisProcess
 from pcrobust.suites.schema import PLOTS
 from pcrobust.suites.suite import find_suite, load_suite
-from pcrobust.support.devices import choose_device
+from pcrobust.support.devices import choose_device, describe_device
 from pcrobust.training.job import TrainingJob
 
 if TYPE_CHECKING:
     from pcrobust.running.cluster import Cluster
 
 
-@dataclass(frozen=True)
-class RunOptions:
-    limit: int | None = None
-    only: Sequence[str] = ()
-    data_root: Path | str | None = None
-    device: str | None = None
-    plugins: Iterable[object] = ()
-    models: Sequence[Any] = ()
-    datasets: Sequence[Any] = ()
-    ray: str | None = None
-
-
 class SuiteJob:
     def __init__(self, suite: Path | str, folder: OutputFolder, options: RunOptions) -> None:
         if options.limit is not None and options.limit < 1:
             raise InputError(f"the limit must be at least 1, not {options.limit}")
+        if options.seed is not None and type(options.seed) is not int:
+            raise InputError(f"the seed must be a whole number, not {options.seed!r}")
         whole = load_suite(find_suite(suite), Registry(options.plugins), options.models, options.datasets)
-        self._suite, self._folder, self._options = whole.only(options.only), folder, options
+        self._suite, self._folder, self._options = (
+            whole.only(options.only).reseeded(options.seed),
+            folder,
+            options,
+        )
+        self._name = suite
         self._left_out = [
             each.name for each in whole.experiments if options.only and each.name not in options.only
         ]
@@ -67,7 +64,9 @@ class SuiteJob:
         self.store = Store(folder.path)
         # A file that cannot be replaced must stop the run now, not at its end.
         earlier_results(folder.path)
-        folder.reports.check(each.name for each in whole.experiments if each.presentation.show in PLOTS)
+        folder.reports.check(
+            each.name for each in whole.experiments if each.presentation.show in PLOTS or each.sweeps_a_number
+        )
 
     @contextmanager
     def planned(self) -> Iterator[Plan]:
@@ -113,11 +112,22 @@ class SuiteJob:
         runner.advance = advance or runner.advance
         failures = self.cluster.fill(runner.complete, runnable) if self.cluster else {}
         rows = [_row(cell, runner, failures.get(cell.id)).as_json() for cell in plan.cells]
-        results = Results(self._folder.path / RESULTS_NAME, rows, [], self._left_out)
+        results = Results(self._folder.path / RESULTS_NAME, rows, [], self._left_out, origin=self._origin())
         checks = [check._asdict() for check in self._gate.checks(results)]
         stored = save_results(replace(results, requirements=checks))
         self._folder.reports.write(stored)
         return stored.latest
+
+    def _origin(self) -> Origin:
+        command, objects = self._options.command(self._name)
+        return Origin(
+            command=command,
+            objects=objects,
+            suite=self._suite.text,
+            sample_seed=self._suite.seed,
+            device=f"{self.cluster.device}, on Ray" if self.cluster else describe_device(self.device),
+            versions=versions(),
+        )
 
     @cached_property
     def _runner(self) -> Runner:

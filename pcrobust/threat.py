@@ -1,5 +1,6 @@
 """What an attacker may do."""
 
+from collections.abc import Collection
 from typing import Literal
 
 from pydantic import Field, PositiveFloat, PositiveInt
@@ -7,6 +8,7 @@ from pydantic import Field, PositiveFloat, PositiveInt
 from pcrobust.support.settings import Settings
 
 Mode = Literal["move", "add", "drop", "rotate", "corrupt"]
+Bound = Literal["hausdorff", "displacement"]
 POINT_MODES = ("move", "add", "drop")
 
 
@@ -17,7 +19,7 @@ class Threat(Settings):
     """The most points that may change."""
     radius: PositiveFloat | None = None
     """The largest distance allowed, as a fraction of the clean cloud's radius."""
-    bound: Literal["hausdorff", "displacement"] = "hausdorff"
+    bound: Bound = "hausdorff"
     """Whether the radius limits the distance between the two sets, or each point's own move."""
     angle: float | None = Field(default=None, gt=0, le=180)
     """The largest rotation allowed, in degrees, about any axis through the centroid."""
@@ -29,10 +31,19 @@ class Threat(Settings):
 
     @property
     def label(self) -> str:
-        points = [f"<={self.points} points"] if self.points else []
-        radius = [f"{self.bound} <={self.radius:g}"] if self.radius else []
-        angle = [f"<={self.angle:g} degrees"] if self.angle else []
-        return ", ".join([self.mode, *points, *radius, *angle] + ["unbounded"] * self.unbounded)
+        return self.label_without(())
+
+    def label_without(self, keys: Collection[str]) -> str:
+        """For a table in which these keys have columns of their own."""
+        bound = "radius" if "bound" in keys else self.bound
+        parts = [
+            "mode" not in keys and self.mode,
+            "points" not in keys and self.points and f"<={self.points} points",
+            self.radius and (f"{bound} bound" if "radius" in keys else f"{bound} <={self.radius:g}"),
+            "angle" not in keys and self.angle and f"<={self.angle:g} degrees",
+            self.unbounded and "unbounded",
+        ]
+        return ", ".join(part for part in parts if isinstance(part, str))
 
     def stray_limits(self) -> list[str]:
         """Those that are set, but mean nothing in this mode."""

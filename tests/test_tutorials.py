@@ -3,8 +3,10 @@
 import json
 import re
 import shlex
+import shutil
 import subprocess
 import sys
+from collections import Counter
 from pathlib import Path
 
 import h5py
@@ -72,6 +74,21 @@ def test_the_paper_tutorial(follow):
         file["data"], file["label"] = np.stack(shapes.points), [0]
     follow("paper.md")
     assert {path.suffix for path in Path("results/paper/export").rglob("[!.]*.*")} == {".pdf", ".ply"}
+
+
+def test_one_suite_gives_a_small_papers_results(follow):
+    follow("study.md")
+    found, tables = rows("results/study"), Path("results/study/tables.md").read_text(encoding="utf-8")
+    assert Counter(row["experiment"] for row in found) == {"main": 4, "transfer": 4, "radius": 18}
+    assert len({file for row in found for file in row["cloud_files"]}) == 4 + 18 - 2
+    for header in "attack | PointNet | DGCNN", "source | attack | PointNet | DGCNN", "0.05 | 0.1 | 0.2":
+        assert header in tables
+    assert Path("results/study/figures/radius.pdf").read_bytes().startswith(b"%PDF")
+    if shutil.which("pdflatex"):
+        log = subprocess.run(
+            ["pdflatex", "-halt-on-error", "paper"], capture_output=True, text=True, check=True
+        )
+        assert "Overfull" not in log.stdout
 
 
 def test_scans_are_trained_on_and_attacked(follow):

@@ -82,6 +82,19 @@ class Lift(pcrobust.Attack):
         return clouds.with_xyz(xyz)
 
 
+class Gamble(pcrobust.Attack):
+    """Raises point 0 by a random share of the threat's radius. A ring breaks if that is above 0.2."""
+
+    name = "gamble"
+    needs_gradients = False
+
+    def run(self, model, clouds, labels, threat, random):
+        calls.append((self.name, clouds.ids))
+        xyz = clouds.xyz.clone()
+        xyz[:, 0, 1] += threat.radius * random.uniform(1)[:, 0]
+        return clouds.with_xyz(xyz)
+
+
 class Misbehave(pcrobust.Attack):
     name = "misbehave"
     needs_gradients = False
@@ -113,7 +126,7 @@ class Trim(pcrobust.Defense):
 
 @pcrobust.hookimpl
 def pcrobust_attacks():
-    return [Lift, Misbehave]
+    return [Gamble, Lift, Misbehave]
 
 
 @pcrobust.hookimpl

@@ -88,7 +88,7 @@ def check_and_show(
 def _show_findings(target: Target, device: torch.device) -> float:
     """Returns the clean accuracy."""
     right = [target.model.answers(shard, device, 0).prediction == shard.labels for shard in target.shards]
-    accuracy, interval = figure(np.concatenate(right))
+    accuracy, interval, _ = figure(np.concatenate(right))
     assert interval
     click.echo(
         f"Clean accuracy: {accuracy:.1%} on {len(target.clouds)} clouds "

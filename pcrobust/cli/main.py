@@ -11,7 +11,7 @@ from typing import Any
 
 import click
 
-from pcrobust.errors import PcrobustError
+from pcrobust.errors import InputError, PcrobustError
 
 INCOMPLETE = 3
 INTERRUPTED = 130
@@ -69,6 +69,7 @@ def main() -> None:
     "--out", type=click.Path(file_okay=False), metavar="DIR", help="Default: results/<suite's name>."
 )
 @limit_option
+@click.option("--seed", type=int, metavar="N", help="Seed the attacks with N. The sample of clouds stays.")
 @click.option("--only", multiple=True, metavar="EXPERIMENT", help="Run this experiment alone. Repeatable.")
 @click.option(
     "--model", "models", multiple=True, metavar="ENTRY", help=f"Replaces the suite's models. {ENTRY}"
@@ -123,6 +124,25 @@ def report(folder: str, all_attacked: bool, form: str) -> None:
     from pcrobust.results.results import load_results
 
     click.echo(FORMATS[form](load_results(folder), all_attacked))
+
+
+@main.command()
+@click.argument("first", metavar="A")
+@click.argument("second", metavar="B")
+@click.option(
+    "--format", "form", type=click.Choice(["text", "markdown", "latex", "csv", "json"]), default="text"
+)
+def compare(first: str, second: str, form: str) -> None:
+    """Show what changed from the run in folder A to that in B, paired by cloud.
+
+    The exit status is 2 if no row can be compared. To fail on a regression, require a baseline in the suite.
+    """
+    from pcrobust.reports.comparing import FORMATS
+    from pcrobust.results import comparison
+
+    found = comparison.compare(first, second)
+    click.echo(FORMATS[form](found))
+    sys.exit(0 if found.changes else InputError.exit_status)
 
 
 @main.command()

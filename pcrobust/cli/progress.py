@@ -11,6 +11,7 @@ from rich.markup import escape
 from rich.progress import Progress, TimeElapsedColumn
 
 SECONDS_BETWEEN_LINES = 20
+SECONDS_TO_SETTLE = 60  # at first, starting up outweighs the work done
 
 
 @contextmanager
@@ -39,7 +40,9 @@ def showing(activity: str, total: float) -> Iterator[Callable[..., None]]:
         state = bar.tasks[0]
         if bar.disable and time.monotonic() >= next_line and state.time_remaining:
             next_line = time.monotonic() + SECONDS_BETWEEN_LINES
-            console.out(f"{doing}: {state.percentage:.0f}%, {timedelta(seconds=state.time_remaining)} left")
+            settled = state.percentage >= 1 or (state.elapsed or 0) >= SECONDS_TO_SETTLE
+            left = timedelta(seconds=state.time_remaining) if settled else "too early to tell the time"
+            console.out(f"{doing}: {state.percentage:.0f}%, {left} left")
 
     with bar:
         yield advance

@@ -10,13 +10,14 @@ from tabulate import tabulate
 from pcrobust.cli import progress
 from pcrobust.cli.training import describe_training, show_training
 from pcrobust.errors import PcrobustError
-from pcrobust.job import RunOptions, SuiteJob
+from pcrobust.job import SuiteJob
 from pcrobust.planning.causes import LOW_ACCURACY
 from pcrobust.planning.cells import Cell
 from pcrobust.planning.estimate import Estimator
 from pcrobust.planning.plan import Plan
 from pcrobust.reports.formats import as_text
 from pcrobust.reports.output_folder import OutputFolder
+from pcrobust.running.options import RunOptions
 from pcrobust.suites.reader import parse_yaml
 from pcrobust.support.allocator import keep_freed_memory
 
@@ -55,7 +56,7 @@ def run_and_show(suite: str, out: str | None, dry_run: bool, **options: Any) -> 
 
 
 def _clean_line(cell: Cell, accuracy: float) -> str:
-    model, dataset = cell.heading.model.short, cell.heading.dataset.short
+    model, dataset = cell.heading.model_short, cell.heading.dataset.short
     hint = " That is low: `pcrobust check` on this model and dataset tries the usual causes."
     return f"Clean accuracy of {model} on {dataset}: {accuracy:.1%}.{hint * (accuracy < LOW_ACCURACY)}"
 

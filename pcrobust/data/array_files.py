@@ -16,6 +16,7 @@ from pcrobust.data.samples import Samples, fingerprint, is_channels_first
 from pcrobust.errors import InputError
 
 ARRAY_SUFFIXES = (".h5", ".hdf5", ".npz")
+EXPORT_FORMAT = 1
 MAX_BYTES = 2**32  # once unpacked
 _POINTS, _LABELS = ("points", "data", "xyz", "clouds"), ("labels", "label", "y")
 
@@ -31,6 +32,8 @@ def read_arrays(
         with _opened(path) as file:
             points, labels = _array(file, _POINTS, True), _array(file, _LABELS, True)
             stored_ids, stored_names = (_texts(_array(file, (key,))) for key in ("ids", "class_names"))
+            if "lengths" in file and "changed" in file:
+                return _exported(file, points if normals else points[:, :3], labels)
             stored_normals = _array(file, ("normals", "normal")) if normals else None
         if points.ndim != 3 or points.shape[2] < 3 or is_channels_first(points.shape[1:]):
             raise InputError(f"the points have shape {points.shape}, not (clouds, points, 3)")
@@ -50,9 +53,19 @@ def read_arrays(
         samples = Samples.of(points, labels, ids, names)
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
-    except (OSError, ValueError, TypeError, EOFError, MemoryError, zipfile.BadZipFile) as error:
+    except (OSError, ValueError, TypeError, IndexError, EOFError, MemoryError, zipfile.BadZipFile) as error:
         raise InputError(f"{path} is damaged, or holds more than plain arrays: {error}") from None
     return replace(samples, origins=dict(zip(samples.ids, map(fingerprint, samples.points), strict=True)))
+
+
+def _exported(file: Mapping[str, Any], points: np.ndarray, labels: np.ndarray) -> Samples:
+    """What `pcrobust export` wrote: clouds of any sizes, one after another."""
+    if (form := _array(file, ("format",), True)) != EXPORT_FORMAT:
+        raise InputError(f"it has export format {form}; upgrade pcrobust to read it")
+    lengths = _array(file, ("lengths",))
+    if lengths.sum() != len(points):
+        raise InputError(f"its lengths add up to {lengths.sum()} points, but it has {len(points)}")
+    return Samples.of(np.split(points, lengths.cumsum()[:-1]), labels, _texts(_array(file, ("id",), True)))
 
 
 @contextmanager

@@ -32,6 +32,7 @@ class Examined:
     classifier: Classifier
     key: str
     traits: Traits
+    weights: str  # a hash of its tensors
 
     def answers(self, clouds: Samples, device: torch.device, seed: int) -> Answers:
         return predict(self.classifier, clouds, device, seed, VOTES if self.traits.random else 1)

@@ -6,6 +6,7 @@ import numpy as np
 
 from pcrobust.errors import InputError
 from pcrobust.planning.targets import Target
+from pcrobust.plugins.contracts import Replay
 from pcrobust.suites.choices import AttackChoice
 from pcrobust.suites.requirements import Requirements
 
@@ -24,8 +25,14 @@ def refuse_misleading(
             "an attack that ignores the defense cannot show robustness; "
             "remove `adaptive: false`, or the requirement"
         )
+    live = [attack for attack in attacks if not isinstance(attack.plugin, Replay)]
+    if {attack.threat for attack in attacks} - {attack.threat for attack in live}:
+        raise InputError(
+            "stored clouds cannot show robustness, since they may have been made for another model; "
+            "add an attack that runs here under the same threat, or remove the requirement"
+        )
     names, classes = target.model.classifier.class_names, target.model.traits.classes
-    untargeted = {a.threat for a in attacks if a.plugin.target_class(names, classes) is None}
+    untargeted = {a.threat for a in live if a.plugin.target_class(names, classes) is None}
     if any(attack.threat not in untargeted for attack in attacks):
         raise InputError(
             "an attack that aims for one class cannot show robustness; "
@@ -34,7 +41,7 @@ def refuse_misleading(
     if require.median_points and require.median_points.min:
         size = int(np.median(list(map(len, target.clouds))))
         for threat in untargeted:
-            tried = max(a.plugin.most_points(threat) or size for a in attacks if a.threat == threat)
+            tried = max(a.plugin.most_points(threat) or size for a in live if a.threat == threat)
             if require.median_points.min > tried + 1:
                 raise InputError(
                     f"median_points min {require.median_points.min:g} cannot be shown by attacks that "

@@ -12,11 +12,12 @@ from pcrobust.errors import InputError
 from pcrobust.models.checks import same_logits
 from pcrobust.planning.cells import Cell, Heading, Part, cells_for
 from pcrobust.planning.misleading import refuse_misleading
+from pcrobust.planning.replays import Given, given_clouds
 from pcrobust.planning.supplies import Supplies, Unavailable, blamed_on
 from pcrobust.planning.targets import Target, Targets
 from pcrobust.plugins.contracts import Dataset, Defense
 from pcrobust.results.store import Store
-from pcrobust.suites.choices import Choice, ModelChoice
+from pcrobust.suites.choices import AttackChoice, Choice, ModelChoice
 from pcrobust.suites.suite import Experiment, Suite
 from pcrobust.support.hashing import digest
 from pcrobust.training.job import TrainingJob
@@ -54,7 +55,9 @@ def _work(cell: Cell) -> dict[str, int]:
     if cell.awaits and cell.attacks:
         data = cell.heading.dataset.params
         return {
-            digest(cell.awaits.card, data, cell.attack.identity): len(cell.awaits.test.ids[: data["limit"]])
+            digest(cell.awaits.card, data, cell.attack.identity, cell.seed): len(
+                cell.awaits.test.ids[: data["limit"]]
+            )
         }
     shards = cell.target.shards if cell.target and cell.attacks and not cell.skipped else ()
     return {cell.attack_key(shard): len(shard) for shard in shards}
@@ -72,6 +75,7 @@ def _is_stored(cell: Cell, key: str, store: Store) -> bool:
 class Planner:
     def __init__(self, suite: Suite, targets: Targets, supplies: Supplies, limit: int | None) -> None:
         self._suite, self._targets, self._supplies, self._limit = suite, targets, supplies, limit
+        self._given: dict[tuple[str, str], Given | None] = {}
 
     def plan(self) -> Plan:
         experiments = self._suite.experiments
@@ -86,7 +90,7 @@ class Planner:
         return Plan(cells)
 
     def _cells(self, experiment: Experiment) -> Iterator[Cell]:
-        seed = self._suite.seed
+        seeds = experiment.seeds or [self._suite.attack_seed]
         for dataset, pairing, defense in product(experiment.datasets, experiment.models, experiment.defenses):
             limit = self._limit or dataset.plugin.limit
             judge, source = pairing.judge, pairing.source
@@ -98,11 +102,12 @@ class Planner:
                     dataset.short,
                     dataset.plugin.params | {"limit": limit},
                 ),
-                Part(judge.plugin.name, pairing.label, pairing.short, judge.params),
+                Part(judge.plugin.name, judge.label, judge.short, judge.params),
                 defense,
                 experiment.metrics,
                 Part(source.plugin.name, source.label, source.short, source.params) if source else None,
                 experiment.presentation,
+                bool(experiment.seeds),
             )
             try:
                 samples, findings = self._unseen_clouds(dataset, limit, judge)
@@ -112,15 +117,27 @@ class Planner:
                     with blamed_on(f"transfer from {pairing.short}"):
                         target = target.attacked_through(attacked)
             except Unavailable as lack:
-                for attack in experiment.attacks:
+                for attack, seed in product(experiment.attacks, seeds):
                     yield Cell(heading, attack, seed, False, None, str(lack), lack.training)
                 continue
             with blamed_on(f"experiment {experiment.name}"):
                 refuse_misleading(experiment.require, experiment.attacks, target, experiment.adaptive)
             for attack in experiment.attacks:
                 with blamed_on(f"attack {attack.short} on model {pairing.short}"):
-                    cells = list(cells_for(heading, attack, target, seed, experiment.adaptive))
+                    given = self._given_clouds(attack, dataset, samples)
+                    cells = [
+                        cell
+                        for seed in seeds
+                        for cell in cells_for(heading, attack, target, seed, experiment.adaptive, given)
+                    ]
                 yield from cells
+
+    def _given_clouds(self, attack: AttackChoice, dataset: Choice[Dataset], samples: Samples) -> Given | None:
+        """Read once for all the models and defenses that judge them."""
+        key = attack.identity, samples.digest
+        if key not in self._given:
+            self._given[key] = given_clouds(attack, self._supplies.in_own_order(dataset.plugin), samples)
+        return self._given[key]
 
     def _unseen_clouds(
         self, dataset: Choice[Dataset], limit: int | None, model: ModelChoice

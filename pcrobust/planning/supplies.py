@@ -35,6 +35,7 @@ class Supplies:
         self._suite, self._data_root, self._install, self._device = suite, data_root, install, device
         self._loaded: dict[str, Classifier] = {}
         self._datasets: dict[str, Samples | Unavailable] = {}
+        self._shuffled: dict[str, Samples] = {}
         self._classifiers: dict[tuple[str, str], Classifier | Unavailable] = {}
 
     def check(self, model: Model) -> None:
@@ -45,10 +46,15 @@ class Supplies:
     def samples(self, dataset: Dataset) -> Samples:
         """The whole split, in the seeded order."""
         key = _key(dataset)
+        if key not in self._shuffled:
+            self._shuffled[key] = self.in_own_order(dataset).sample(self._suite.seed, None)
+        return self._shuffled[key]
+
+    def in_own_order(self, dataset: Dataset) -> Samples:
+        key = _key(dataset)
         if key not in self._datasets:
             try:
-                samples = load_dataset(dataset, self._data_root, self._install)
-                self._datasets[key] = samples.sample(self._suite.seed, None)
+                self._datasets[key] = load_dataset(dataset, self._data_root, self._install)
             except DatasetNotInstalled as absence:
                 self._datasets[key] = Unavailable(str(absence))
         if isinstance(found := self._datasets[key], Unavailable):

@@ -35,6 +35,7 @@ class Target:
     shards: Sequence[Samples]
     model: Examined
     judge: Examined  # the defended model, or `model` itself
+    data: str  # a hash of the clouds, with their ids and labels
     source: Examined | None = None  # the model attacked in its place, in a transfer
     findings: Counter[str] = field(default_factory=Counter)  # on the clouds, by the names in `results.notes`
 
@@ -82,7 +83,7 @@ class Targets(ExitStack):
         labelled = samples.labelled_for(model.traits.classes, classifier.class_names)
         size, indices = self._shard_clouds, range(len(labelled))
         shards = [labelled.select(indices[start : start + size]) for start in indices[::size]]
-        return Target(shards, model, self._known[guarded])
+        return Target(shards, model, self._known[guarded], samples.digest)
 
     def _examined(
         self, classifier: Classifier, identity: str, samples: Samples, random: bool = False
@@ -96,4 +97,6 @@ class Targets(ExitStack):
         traits = self._examine(classifier, [by_size[size] for size in sizes])
         traits = replace(traits, random=traits.random or random)
         key = digest(identity, code.digest, weights, traits.random, traits.depends_on_batch)
-        return Examined(OneAtATime(classifier) if traits.depends_on_batch else classifier, key, traits)
+        return Examined(
+            OneAtATime(classifier) if traits.depends_on_batch else classifier, key, traits, weights
+        )

@@ -2,10 +2,11 @@
 
 import sys
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, ClassVar, Literal, NamedTuple
+from typing import Any, ClassVar, Literal, NamedTuple, get_args
 
+import numpy as np
 import torch
 from pydantic import NonNegativeInt, PositiveInt, field_serializer
 from torch import Tensor, nn
@@ -119,6 +120,27 @@ class TargetableAttack(Attack):
         return Goal(labels, self.target_class(model.class_names, sys.maxsize))
 
 
+class Replay(Attack):
+    """Hands over clouds that were attacked elsewhere. It never sees the model, so it cannot be adaptive."""
+
+    modes = get_args(Mode)
+    keeps_limits = False
+    needs_gradients = False
+
+    @property
+    def model_calls(self) -> int:
+        return 1
+
+    @abstractmethod
+    def attacked(self, clean: Samples, threat: Threat) -> Mapping[str, np.ndarray]:
+        """By id, the attacked form of some or all of `clean`: a whole split, in its own order and frame."""
+
+    def run(
+        self, model: Classifier, clouds: Clouds, labels: Tensor, threat: Threat, random: CloudRandom
+    ) -> Clouds:
+        raise InputError(f"{self.name} only hands over finished clouds, so it cannot attack new ones")
+
+
 class Defense(Plugin):
     """Makes a model harder to attack."""
 
@@ -229,6 +251,8 @@ class Metric(Plugin):
 
     header: ClassVar[str | None] = None  # its column's title; default: its name
     scale: ClassVar[float] = 1  # tables multiply by it
+    unit: ClassVar[str | None] = None  # for the title, such as "radii"
+    squared: ClassVar[bool] = False  # whether it is the square of such a figure, whose root tables may show
     always: ClassVar[bool] = False  # whether it is taken even if a suite does not list it
 
     @abstractmethod

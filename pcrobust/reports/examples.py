@@ -28,10 +28,6 @@ class Example:
     arrived: np.ndarray
 
 
-def class_name(row: Row, number: int) -> str:
-    return row.class_names[number] if row.class_names and number < len(row.class_names) else f"class {number}"
-
-
 def examples(results: Results, row: Row, count: int) -> Iterator[Example]:
     """The first successes. A run's clouds are in a seeded random order, so they are a fair sample."""
     records = results.records(row.id)
@@ -42,8 +38,8 @@ def examples(results: Results, row: Row, count: int) -> Iterator[Example]:
         parts = changed[matches >= 0], np.delete(clean, matches[matches >= 0], 0), changed[matches < 0]
         yield Example(
             name,
-            class_name(row, record["label"]),
-            class_name(row, record["prediction"]),
+            row.class_name(record["label"]),
+            row.class_name(record["prediction"]),
             _change(row.threat.mode, record),
             *(
                 (thinned(part, MOST_DRAWN, np.random.default_rng(0))[:, :3] - centre) / radius

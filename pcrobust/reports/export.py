@@ -9,10 +9,12 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
+from pcrobust.data.array_files import EXPORT_FORMAT
 from pcrobust.errors import InputError
 from pcrobust.geometry.matching import match_rows
+from pcrobust.reports.charts import points_chart, sweep_chart
 from pcrobust.reports.examples import examples
-from pcrobust.reports.tables import with_worst_cases
+from pcrobust.reports.experiments import with_worst_cases
 from pcrobust.results.results import Results, stored_runs
 from pcrobust.results.row import Row
 from pcrobust.suites.schema import PLOTS
@@ -22,7 +24,7 @@ from pcrobust.support.owned_files import OwnedFiles
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-EXPORT_FORMAT = 1
+FIGURE_ENDINGS = ("", ".sweep")  # of an experiment's first and second plot
 PICTURED = 4  # clouds per row
 _LOOKS = {
     ".png": rb"Matplotlib",
@@ -59,14 +61,27 @@ def export_files(results: Results, form: str, folder: Path, row_ids: Sequence[st
 
 def curve_files(results: Results, forms: Sequence[str], every_experiment: bool) -> Iterator[File]:
     for name, rows in with_worst_cases(results).items():
-        attacked = [row for row in rows if row.attacked and row.robust_curve]
-        if attacked and (every_experiment or rows[0].show in PLOTS):
-            from pcrobust.reports.plots import plot  # matplotlib takes a while to load
+        for ending, figure in zip(FIGURE_ENDINGS, _figures(rows, results, every_experiment), strict=False):
+            for form in forms:
+                yield File(f"{file_name(name)}{ending}.{form}", _drawn(figure, form), _source(rows))
 
-            figure = plot(attacked, results)
-            yield from (
-                File(f"{file_name(name)}.{form}", _drawn(figure, form), _source(rows)) for form in forms
-            )
+
+def _figures(rows: Sequence[Row], results: Results, wanted: bool) -> Iterator[Figure]:
+    """The plot that the experiment asks for, and its sweep's. If one is `wanted`, there is a default."""
+    show, title, swept = rows[0].show, rows[0].title or rows[0].experiment, sweep_chart(rows)
+    if not (wanted or swept or show in PLOTS):
+        return
+    from pcrobust.reports import plots  # matplotlib takes a while to load
+
+    if show == "critical_overlap":
+        if attacked := [row for row in rows if row.attacked and row.robust_curve]:
+            yield plots.overlaps(attacked, title)
+    elif show in PLOTS or not swept:
+        chart = points_chart(rows, results)
+        if chart:
+            yield plots.curves(chart, title)
+    if swept:
+        yield plots.curves(swept, title)
 
 
 def earlier_exports(runs: Sequence[Results], folder: Path) -> Iterator[Path]:

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from pcrobust.errors import StorageError
-from pcrobust.reports.export import curve_files, earlier_exports, file_name
+from pcrobust.reports.export import FIGURE_ENDINGS, curve_files, earlier_exports, file_name
 from pcrobust.reports.formats import as_csv, as_latex, as_markdown, as_text
 from pcrobust.reports.page import as_html
 from pcrobust.reports.verdict import as_junit, as_summary
@@ -34,7 +34,7 @@ _LOOKS = {
     "summary.md": rb"# Robustness\. ",
     "report.html": _PAGE,
     "report.incomplete.html": _PAGE,
-    "tables.md": rb"## .*\nBrackets are 95% intervals\. ",
+    "tables.md": rb"## .*\nBrackets are 95% intervals\.\s",
     "tables.tex": rb"% Needs \\usepackage\{booktabs\}\. Brackets",
     "tables.csv": rb"\xef\xbb\xbfid,experiment,dataset,",
 }
@@ -51,7 +51,10 @@ class ReportFiles:
     def check(self, plotted_experiments: Iterable[str]) -> None:
         """Refuse to start a run whose reports would replace a file of the user's."""
         figures = (
-            f"figures/{file_name(name)}.{form}" for name in plotted_experiments for form in _FIGURE_FORMS
+            f"figures/{file_name(name)}{ending}.{form}"
+            for name in plotted_experiments
+            for ending in FIGURE_ENDINGS
+            for form in _FIGURE_FORMS
         )
         self._files.check([*_VERDICTS, *_TABLES, *figures])
 

@@ -1,30 +1,53 @@
 """Plots of experiments, and pictures of clouds."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
-from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from pcrobust.reports.charts import COLOURS, Chart
 from pcrobust.reports.examples import Example
-from pcrobust.reports.tables import robust_steps, row_names
-from pcrobust.results.figures import success_curve
-from pcrobust.results.results import Results
+from pcrobust.reports.experiments import names
 from pcrobust.results.row import Row
+from pcrobust.results.seeds import mean_figure, repeats
+
+_MARKERS, _DASHES = "os^Dv", ("-", "--", ":")
+_BESIDE: dict[str, Any] = {"loc": "center left", "bbox_to_anchor": (1, 0.5)}
 
 
-def plot(rows: Sequence[Row], results: Results) -> Figure:
-    """`rows`: those of one experiment in which clouds were attacked."""
-    figure = Figure(figsize=(8, 4.5), layout="constrained")
+def curves(chart: Chart, title: str) -> Figure:
+    figure, handles = _titled(title), []
     axes = figure.subplots()
-    names = list(map(_plain, row_names(rows)))
-    if rows[0].show == "success_curve":
-        _curves(axes, rows, names, results)
-    elif rows[0].show == "critical_overlap":
-        _overlaps(axes, rows, names)
-    else:
-        _robust_curves(axes, rows, names)
-    figure.suptitle(_plain(rows[0].title or rows[0].experiment), wrap=True)
+    for index, curve in enumerate(chart.curves):
+        colour, marker = COLOURS[index % len(COLOURS)], _MARKERS[index % len(_MARKERS)]
+        (line,) = axes.plot(*(curve.line * (1, 100)).T, color=colour, linestyle=_DASHES[index % len(_DASHES)])
+        (marks,) = axes.plot(*(curve.marks * (1, 100)).T, marker, color=colour, markersize=5, zorder=3)
+        if curve.intervals is not None:
+            low, high = 100 * curve.intervals.T
+            axes.vlines(curve.marks[:, 0], low, high, colour, linewidth=1, alpha=0.6)
+        handles.append((line, marks))
+    axes.set_xticks([place for _, place in chart.ticks], [text for text, _ in chart.ticks])
+    axes.set(xlabel=chart.x_label, ylabel=chart.y_label, ylim=(-2, 102))
+    axes.legend(handles, [_plain(curve.name) for curve in chart.curves], fontsize="small", **_BESIDE)
+    return figure
+
+
+def overlaps(rows: Sequence[Row], title: str) -> Figure:
+    figure, cells = _titled(title), repeats(rows)
+    axes = figure.subplots()
+    for shift, kind, label in (-0.2, "critical", "critical"), (0.2, "near_critical", "near a critical point"):
+        places = np.arange(len(cells)) + shift
+        shares, chances = (
+            100 * np.array([(mean_figure(each, f"{kind}_{name}") or [np.nan])[0] for each in cells], float)
+            for name in ("share", "chance")
+        )
+        axes.bar(places, shares, 0.38, label=label)
+        chance = axes.hlines(chances, places - 0.19, places + 0.19, "black")
+    chance.set_label("among all points")
+    axes.set_xticks(range(len(cells)), list(map(_plain, names(cells))))
+    axes.set(ylabel="% of the chosen points", ylim=(0, 100))
+    axes.legend(**_BESIDE)
     return figure
 
 
@@ -49,38 +72,10 @@ def picture(examples: Sequence[Example]) -> Figure:
     return figure
 
 
-def _curves(axes: Axes, rows: Sequence[Row], names: Sequence[str], results: Results) -> None:
-    records = [results.records(row.id) for row in rows]
-    budgets = np.arange(1, max(part["points"].max() for part in records) + 2)
-    lines = []
-    for index, part in enumerate(records):
-        rates = 100 * success_curve(part, budgets) / part["attacked"].sum()
-        lines += axes.step(budgets, rates, where="post", linestyle=("-", "--", ":")[index // 10 % 3])
-    axes.set(xscale="log", xlabel="points changed, at most", ylabel="success %", ylim=(-1, 101))
-    axes.legend(lines, names, fontsize="small", loc="center left", bbox_to_anchor=(1, 0.5))
-
-
-def _robust_curves(axes: Axes, rows: Sequence[Row], names: Sequence[str]) -> None:
-    lines = []
-    for index, (points, accuracy) in enumerate(robust_steps(rows)):
-        lines += axes.step(points, 100 * accuracy, where="post", linestyle=("-", "--", ":")[index % 3])
-    axes.set(xlabel="points changed, at most", ylabel="robust accuracy %", ylim=(-1, 101))
-    axes.legend(lines, names, fontsize="small", loc="center left", bbox_to_anchor=(1, 0.5))
-
-
-def _overlaps(axes: Axes, rows: Sequence[Row], names: Sequence[str]) -> None:
-    for shift, kind, label in (-0.2, "critical", "critical"), (0.2, "near_critical", "near a critical point"):
-        places = np.arange(len(rows)) + shift
-        shares, chances = (
-            100 * np.array([row.figures.get(f"{kind}_{name}", [np.nan])[0] for row in rows], float)
-            for name in ("share", "chance")
-        )
-        axes.bar(places, shares, 0.38, label=label)
-        chance = axes.hlines(chances, places - 0.19, places + 0.19, "black")
-    chance.set_label("among all points")
-    axes.set_xticks(range(len(rows)), names)
-    axes.set(ylabel="% of the chosen points", ylim=(0, 100))
-    axes.legend(loc="center left", bbox_to_anchor=(1, 0.5))
+def _titled(title: str) -> Figure:
+    figure = Figure(figsize=(8, 4.5), layout="constrained")
+    figure.suptitle(_plain(title), wrap=True)
+    return figure
 
 
 def _plain(text: str) -> str:

@@ -3,8 +3,10 @@
 import re
 from xml.etree import ElementTree
 
-from pcrobust.reports.formats import markdown_table, markdown_text, problems, verdicts
-from pcrobust.reports.tables import LEGEND, tables
+from pcrobust.reports.markup import markdown_table, markdown_text
+from pcrobust.reports.notices import notices
+from pcrobust.reports.table import legend_of
+from pcrobust.reports.tables import tables
 from pcrobust.results.results import Results
 
 MOST_CHARACTERS = 60_000  # GitHub takes 65,536 in a comment
@@ -30,13 +32,13 @@ def headline(results: Results) -> str:
 
 def as_summary(results: Results, all_attacked: bool = False) -> str:
     results = results.latest
-    lines = verdicts(results) + problems(results)
+    lines, shown = notices(results), list(tables(results, all_attacked))
     parts = [
         f"# Robustness. {markdown_text(headline(results))}\n",
         *(f"- {markdown_text(line)}" for line in lines),
     ]
-    parts += ["\n" + markdown_table(table) for table in tables(results, all_attacked)]
-    text = "\n".join([*parts, "", LEGEND])
+    parts += ["\n" + markdown_table(table) for table in shown]
+    text = "\n".join([*parts, "", legend_of(shown)])
     if len(text) <= MOST_CHARACTERS:
         return text
     return text[:MOST_CHARACTERS].rpartition("\n")[0] + "\n\nThe rest is in tables.md."

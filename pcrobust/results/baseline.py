@@ -45,13 +45,15 @@ def _matching_group(baseline: Results, group: Group) -> Group:
     if not matches:
         raise InputError(f"its threat is {' or '.join(threats)}, not {group.threat.label}")
     # New weights or another path change a label, so one that has no rival need not match.
-    for part in "dataset", "defense", "model":
+    for part in "dataset", "defense", "model", "seed":
         labels = {getattr(other, part) for other in matches}
         matches = [
             other for other in matches if len(labels) == 1 or getattr(other, part) == getattr(group, part)
         ]
         if not matches:
-            raise InputError(f"it has no {part} {getattr(group, part)}, only {', '.join(sorted(labels))}")
+            raise InputError(
+                f"it has no {part} {getattr(group, part)}, only {', '.join(sorted(map(str, labels)))}"
+            )
     return matches[0]
 
 
@@ -77,10 +79,11 @@ def _check_same_clouds(baseline: Results, row: Row, samples: Samples) -> None:
             )
         # Two models may number the same classes in different orders.
         by_name = row.class_names and now.class_names
-        then = _classes(shard["label"], row.class_names if by_name else None)
-        if then != _classes(now.labels, now.class_names if by_name else None):
+        then = classes_of(shard["label"], row.class_names if by_name else None)
+        if then != classes_of(now.labels, now.class_names if by_name else None):
             raise InputError("its clouds have other labels than these; make the baseline again")
 
 
-def _classes(labels: np.ndarray, names: Sequence[str] | None) -> list[object]:
+def classes_of(labels: np.ndarray, names: Sequence[str] | None) -> list[object]:
+    """In a form that is the same for two models, if both have names."""
     return [class_key(names[label]) if names else label for label in labels.tolist()]

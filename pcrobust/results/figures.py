@@ -4,14 +4,14 @@ import math
 
 import numpy as np
 
-from pcrobust.judging.intervals import mean_interval, wilson_interval
+from pcrobust.judging.intervals import class_mean_interval, mean_interval, wilson_interval
 from pcrobust.judging.referee import Records, broken, points_to_break, right_when_clean, stays_right
 from pcrobust.results.row import Figure, Row
-from pcrobust.threat import POINT_MODES
+from pcrobust.threat import POINT_MODES, Threat
 
 
 def with_figures(row: Row, records: Records, **more: np.ndarray) -> Row:
-    """`row` with all that the records say. `more` has further figures, as one value or truth per cloud."""
+    """`row` with all that the records say. `more` has further figures, as one share or truth per cloud."""
     attacked, success, threat = records["attacked"], records["success"], row.threat
     values = {
         "clean_accuracy": right_when_clean(records),
@@ -31,6 +31,8 @@ def with_figures(row: Row, records: Records, **more: np.ndarray) -> Row:
         for name in "points", *(column.name for column in row.metric_columns):
             values[f"mean_{name}{over}"] = records[name][chosen]
     angles = np.where(success, records["angle"], np.inf)[attacked]
+    ranges = _ranges(threat) | dict.fromkeys(more, (0, 1))
+    figures = {name: figure(each, *ranges.get(name, ())) for name, each in values.items() if len(each)}
     return row.model_copy(
         update={
             "status": "ok",
@@ -39,17 +41,35 @@ def with_figures(row: Row, records: Records, **more: np.ndarray) -> Row:
             "successes": int(success.sum()),
             "median_points": _median(points_to_break(records)[attacked]),
             "median_angle": _median(angles) if threat.mode == "rotate" else None,
-            "figures": {name: figure(each) for name, each in values.items() if len(each)},
+            "figures": figures | {"class_mean_accuracy": _class_mean(records)},
             "robust_curve": _robust_curve(records) if threat.mode in POINT_MODES else None,
         }
     )
 
 
-def figure(values: np.ndarray) -> Figure:
+def _ranges(threat: Threat) -> dict[str, tuple[float, float]]:
+    """A success changes something, and keeps to the threat."""
+    radius = threat.radius or math.inf
+    return {
+        "mean_points": (1, threat.points or math.inf),
+        "mean_angle": (0, threat.angle or 180),
+        f"mean_{threat.bound}": (0, radius),
+        f"mean_{threat.bound}_sq": (0, radius**2),
+    }
+
+
+def _class_mean(records: Records) -> Figure:
+    """Clean accuracy, with the same weight for each class that has clouds."""
+    _, classes, sizes = np.unique(records["label"], return_inverse=True, return_counts=True)
+    mean = float((np.bincount(classes, right_when_clean(records)) / sizes).mean())
+    return Figure(mean, class_mean_interval(mean, sizes))
+
+
+def figure(values: np.ndarray, least: float = 0, most: float = math.inf) -> Figure:
     """The share of truths, or the mean of numbers, with its interval."""
     if values.dtype == bool:
         return Figure(float(values.mean()), wilson_interval(int(values.sum()), len(values)))
-    return Figure(float(values.mean()), mean_interval(values) if len(values) > 1 else None)
+    return Figure(float(values.mean()), mean_interval(values, least, most) if len(values) > 1 else None)
 
 
 def success_curve(records: Records, budgets: np.ndarray) -> np.ndarray:

@@ -18,11 +18,13 @@ class Group(NamedTuple):
     model: str
     defense: str
     threat: Threat
+    seed: int | None  # if it is swept
 
     @property
     def name(self) -> str:
         """Within its experiment."""
-        return "/".join([self.dataset, self.model, self.defense, self.threat.label])
+        seed = [] if self.seed is None else [f"seed={self.seed}"]
+        return "/".join([self.dataset, self.model, self.defense, self.threat.label, *seed])
 
 
 def grouped(rows: Iterable[Row]) -> dict[Group, list[Row]]:
@@ -32,9 +34,8 @@ def grouped(rows: Iterable[Row]) -> dict[Group, list[Row]]:
         if not row.transfer:
             # Without a radius, the bound makes no difference.
             threat = row.threat if row.threat.radius else row.threat.model_copy(update={"bound": "hausdorff"})
-            group = Group(
-                row.experiment, row.labels["dataset"], row.labels["model"], row.defense_label, threat
-            )
+            parts = row.labels["dataset"], row.labels["model"], row.defense_label
+            group = Group(row.experiment, *parts, threat, row.sweep.get("seed"))
             groups.setdefault(group, []).append(row)
     return groups
 
@@ -52,6 +53,7 @@ def worst_case_row(group: Group, rows: Sequence[Row], records: Sequence[Records]
             "short_id": f"the worst case of {first.short_id} and {len(rows) - 1} more",
             "attack": "worst case",
             "params": {},
+            "replayed": all(each.replayed for each in rows),
             "labels": first.labels | {"attack": "worst case", "defense": defense},
             "rows": [each.id for each in rows],
             "published": None,

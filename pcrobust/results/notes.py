@@ -24,6 +24,14 @@ _FINDINGS = {
         "The true robust accuracy may be far lower."
     ),
     "gradient_free_wins": "A gradient-free search broke {} clouds that gradients did not; they are counted.",
+    "not_given": (
+        "No attacked form was stored for {} clouds. They count as unbroken, "
+        "so robust accuracy may be far lower."
+    ),
+    "given_beyond_threat": (
+        "{} stored clouds go beyond the threat, so they count as unbroken. "
+        "A point that was only rounded counts as moved."
+    ),
 }
 NO_GRADIENTS = (
     "the model gave no gradients, and a gradient-free search is too weak to show robustness; "

@@ -62,7 +62,7 @@ def _check_figure(name: str, bounds: Bounds, records: Records) -> Verdict:
     if name == "median_points":
         points = points_to_break(records)[records["attacked"]]
         return _verdict(bounds.contain, float(np.median(points)), *median_interval(points))
-    value, interval = figure((right_when_clean if name == "clean_accuracy" else stays_right)(records))
+    value, interval, _ = figure((right_when_clean if name == "clean_accuracy" else stays_right)(records))
     assert interval
     return _verdict(bounds.contain, value, *interval)
 

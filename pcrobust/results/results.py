@@ -3,7 +3,7 @@
 import json
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from importlib.metadata import version
 from pathlib import Path
@@ -15,8 +15,10 @@ from pydantic import ValidationError
 from pcrobust.errors import InputError, unknown
 from pcrobust.judging.referee import Records, joined, worst_case
 from pcrobust.results.groups import Group, grouped, worst_case_row
+from pcrobust.results.origin import Origin
 from pcrobust.results.requirements import Check
 from pcrobust.results.row import Row
+from pcrobust.results.seeds import repeats, summary
 from pcrobust.results.store import Entry, read_entry
 from pcrobust.support.files import read_text, write_bytes
 from pcrobust.support.hashing import digest
@@ -37,6 +39,8 @@ class Results:
         str
     ] = ()  # the experiments that the latest run left out, whose rows are an earlier run's
     stopped: str | None = None  # why a run ended without rows
+    origin: Origin | None = None  # of the latest run; release 0.3.0 recorded none
+    release: str = field(default_factory=lambda: version("pcrobust"))  # the one that wrote it
 
     @cached_property
     def typed_rows(self) -> list[Row]:
@@ -65,6 +69,10 @@ class Results:
         """The row's per-cloud records: one array per column."""
         return joined(self.shard_records(row_id))
 
+    def records_of(self, row: Row) -> Records:
+        """Also for a worst case."""
+        return worst_case([self.records(name) for name in row.rows]) if row.rows else self.records(row.id)
+
     def shard_records(self, row_id: str) -> list[Records]:
         if row_id not in self._records:
             self._records[row_id] = [entry.arrays for entry in self._entries(row_id, "record_files")]
@@ -89,11 +97,22 @@ class Results:
 
     @cached_property
     def worst_case_rows(self) -> list[Row]:
+        # All seeds or none, so that no mean is over only some of them.
+        unfinished = {
+            group._replace(seed=None)
+            for group, rows in self.groups.items()
+            if not all(row.ok for row in rows)
+        }
         return [
             worst_case_row(group, rows, [self.records(row.id) for row in rows])
             for group, rows in self.groups.items()
-            if len(rows) > 1 and not group.threat.unbounded and all(row.ok for row in rows)
+            if len(rows) > 1 and not group.threat.unbounded and group._replace(seed=None) not in unfinished
         ]
+
+    def seed_summaries(self) -> list[dict[str, Any]]:
+        """For each cell and worst case of a sweep over seeds: every figure's mean, interval and spread."""
+        rows = (row for row in self.typed_rows + self.worst_case_rows if "seed" in row.sweep)
+        return list(map(summary, repeats(rows)))
 
     def adversarial(self, row_id: str) -> dict[str, np.ndarray]:
         """The row's adversarial clouds, by cloud id."""
@@ -126,10 +145,13 @@ class Results:
         return map(self._read, getattr(self.finished(row_id), files))
 
     def finished(self, row_id: str) -> Row:
-        rows = {row.id: row for row in self.typed_rows if row.ok}
-        if row_id not in rows:
-            raise InputError(unknown("finished row", row_id, rows))
-        return rows[row_id]
+        if row_id not in self._finished:
+            raise InputError(unknown("finished row", row_id, self._finished))
+        return self._finished[row_id]
+
+    @cached_property
+    def _finished(self) -> dict[str, Row]:
+        return {row.id: row for row in self.typed_rows if row.ok}
 
     def _read(self, name: str) -> Entry:
         try:
@@ -148,7 +170,8 @@ def load_results(path: Path | str) -> Results:
         # Format 1 may gain fields.
         rows = [Row.from_json(row).as_json() | row for row in stored["rows"]]
         checks = [check | {name: check[name] for name in Check._fields} for check in stored["requirements"]]
-        return Results(file, rows, checks, stored.get("carried", ()))
+        origin = Origin.model_validate(stored["run"]) if stored.get("run") else None
+        return Results(file, rows, checks, stored.get("carried", ()), None, origin, str(stored["pcrobust"]))
     except json.JSONDecodeError, KeyError, TypeError, AttributeError, ValidationError:
         raise InputError(f"{file} is damaged, or was not written by pcrobust") from None
 
@@ -170,7 +193,7 @@ def save_results(new: Results) -> Results:
         for part in (earlier.rows, earlier.requirements)
     )
     carried = list(dict.fromkeys(row["experiment"] for row in rows))
-    whole = Results(new.path, rows + new.rows, checks + new.requirements, carried)
+    whole = replace(new, rows=rows + new.rows, requirements=checks + new.requirements, carried=carried)
     lost = {row["id"] for row in earlier.rows if row["status"] == "ok" and row not in whole.rows}
     if lost and any(row.status == "failed" or (not row.ok and row.id in lost) for row in new.typed_rows):
         return _write(replace(new, path=folder / INCOMPLETE_NAME, carried=()))
@@ -184,7 +207,8 @@ def save_results(new: Results) -> Results:
 def _write(results: Results) -> Results:
     content = {
         "format": RESULTS_FORMAT,
-        "pcrobust": version("pcrobust"),
+        "pcrobust": results.release,
+        "run": results.origin and results.origin.model_dump(),
         "rows": results.rows,
         "requirements": results.requirements,
         "carried": results.carried,

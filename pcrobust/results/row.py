@@ -6,11 +6,11 @@ from typing import Any, Literal, NamedTuple, Self
 from pydantic import BaseModel, ConfigDict
 
 from pcrobust.judging.overlap import OVERLAPS
-from pcrobust.suites.schema import Shown
+from pcrobust.suites.schema import MatrixFigure, Shown
 from pcrobust.threat import Threat
 
 _RATES = (
-    *("clean_accuracy", "success_rate", "robust_accuracy", "certified_accuracy"),
+    *("clean_accuracy", "class_mean_accuracy", "success_rate", "robust_accuracy", "certified_accuracy"),
     *("corruption_error", "defense_success", "target_rate"),
 )
 COUNTS = ("clouds", "attacked", "successes", "median_points", "median_angle")
@@ -19,6 +19,7 @@ COUNTS = ("clouds", "attacked", "successes", "median_points", "median_angle")
 class Figure(NamedTuple):
     value: float
     interval: tuple[float, float] | None = None
+    spread: float | None = None  # of a mean over seeds: their standard deviation
 
 
 class Column(BaseModel):
@@ -27,14 +28,21 @@ class Column(BaseModel):
     name: str
     header: str | None = None
     scale: float = 1
+    unit: str | None = None
+    squared: bool = False
+    meaning: str = ""
     listed: bool = False
 
 
 # Release 0.3.0 took these three, and did not say so in its rows.
+_CHAMFER = "The mean squared distance from each point to the other cloud."
+_HAUSDORFF = "The largest squared distance from a point to the other cloud."
 _FORMER_COLUMNS = [
-    Column(name="chamfer_sq", header="Chamfer (1e-4)", scale=1e4),
-    Column(name="hausdorff_sq", header="Hausdorff (1e-2)", scale=1e2),
-    Column(name="displacement"),
+    Column(name="chamfer_sq", header="Chamfer", scale=1e4, unit="radii", squared=True, meaning=_CHAMFER),
+    Column(
+        name="hausdorff_sq", header="Hausdorff", scale=1e2, unit="radii", squared=True, meaning=_HAUSDORFF
+    ),
+    Column(name="displacement", unit="radii", meaning="The longest move of a point."),
 ]
 
 
@@ -53,6 +61,11 @@ class Row(BaseModel):
     defense: str
     labels: dict[str, str]
     defense_label: str  # without the word for how it was attacked
+    model_label: str  # of the model that judges, where `labels` names a transfer's pair
+    source_label: str
+    sweep: dict[str, Any] = {}
+    replayed: bool = False
+    hashes: dict[str, str] = {}
     params: dict[str, Any]
     attack_version: int
     gradient_free: bool = False
@@ -66,6 +79,7 @@ class Row(BaseModel):
     seed: int
     title: str | None
     show: Shown
+    figure: MatrixFigure | None = None
     published: dict[str, Any] | None
     metric_columns: list[Column] = _FORMER_COLUMNS
 
@@ -100,17 +114,29 @@ class Row(BaseModel):
             for name, value in stored.items()
             if f"{name}_interval" in stored and value is not None
         }
+        if "metric_columns" not in stored:  # release 0.3.0 let an interval reach below zero
+            figures = {
+                name: Figure(value, interval and (max(0, interval[0]), interval[1]))
+                for name, (value, interval, _) in figures.items()
+            }
         threat = {name: value for name, value in stored["threat"].items() if name != "label"}
         # Release 0.3.0 stored only the whole label.
         label = stored["labels"]["defense"].removesuffix(
             ", adaptive" if stored["adaptive"] else ", oblivious"
         )
         former = {"defense_label": label, "short_id": stored["id"]}
+        former |= dict.fromkeys(("model_label", "source_label"), stored["labels"]["model"])
         return cls.model_validate(former | {**stored, "threat": threat, "figures": figures})
 
     @property
     def ok(self) -> bool:
         return self.status == "ok"
+
+    @property
+    def unseeded_labels(self) -> dict[str, str]:
+        """What the rows of a sweep over seeds have in common. Swept keys are not repeated in the threat."""
+        labels = self.labels | {"threat": self.threat.label_without(self.sweep)}
+        return {part: label for part, label in labels.items() if part != "seed"}
 
     @property
     def figure_names(self) -> list[str]:
@@ -119,13 +145,17 @@ class Row(BaseModel):
         means = [f"mean_{measure}{over}" for over in ("", "_all") for measure in measures]
         return list(dict.fromkeys([*_RATES, *means, "mean_angle", *OVERLAPS, *self.figures]))
 
+    def class_name(self, number: int) -> str:
+        names = self.class_names or ()
+        return names[number] if number < len(names) else f"class {number}"
+
     def as_json(self) -> dict[str, Any]:
         stored = self.model_dump(
             mode="json", exclude={"figures"} | ({"rows"} if self.rows is None else set())
         )
         stored["threat"]["label"] = self.threat.label
         for name in self.figure_names:
-            value, interval = self.figures.get(name, (None, None))
+            value, interval, _ = self.figures.get(name, (None, None, None))
             stored |= {name: value, f"{name}_interval": interval and list(interval)}
         return stored | {
             "metrics": {column.name: stored[f"mean_{column.name}"] for column in self.metric_columns}

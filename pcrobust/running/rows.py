@@ -17,7 +17,7 @@ def finished_row(cell: Cell, outcome: Outcome) -> Row:
     model, judge, notes = cell.target.model, cell.target.judge, outcome.cloud_files.values()
     row = with_figures(cell.unfinished_row(), outcome.records, **_further_figures(cell, outcome))
     if not cell.attacks:  # any other figure would read as robustness
-        clean = {"clean_accuracy": row.figures["clean_accuracy"]}
+        clean = {name: row.figures[name] for name in ("clean_accuracy", "class_mean_accuracy")}
         row = cell.unfinished_row().model_copy(
             update={"status": "ok", "clouds": row.clouds, "figures": clean}
         )
@@ -28,6 +28,14 @@ def finished_row(cell: Cell, outcome: Outcome) -> Row:
     )
     for note in notes:
         findings.update(note["findings"])
+    if cell.given is not None:
+        attacked = {
+            column: outcome.records[column][outcome.records["attacked"]] for column in ("id", "within_threat")
+        }
+        findings.update(
+            not_given=len(set(attacked["id"]) - cell.given.keys()),
+            given_beyond_threat=int((~attacked["within_threat"]).sum()),
+        )
     lack = cell.attacks and lack_of_room(cell.attack.threat, cell.target.clouds)
     doubts = [f"the threat allows almost no change: {lack}"] if lack else []
     # Only an attack on this very model says how near its end the search has come.
@@ -37,6 +45,7 @@ def finished_row(cell: Cell, outcome: Outcome) -> Row:
             0,
             NOT_CONVERGED.format(successes=row.successes, late=findings["late"], gaining=findings["gaining"]),
         )
+    runtimes = [note["runtime"] for note in notes if "runtime" in note]
     names = cell.target.shards[0].class_names or model.classifier.class_names
     return row.model_copy(
         update={
@@ -47,7 +56,7 @@ def finished_row(cell: Cell, outcome: Outcome) -> Row:
             "class_names": names and list(names),
             "random_model": judge.traits.random,
             "attack_seconds": sum(note["seconds"] for note in notes),
-            "runtimes": list({tuple(note["runtime"].items()): note["runtime"] for note in notes}.values()),
+            "runtimes": list({tuple(each.items()): each for each in runtimes}.values()),
             "record_files": outcome.record_files,
             "clean_files": outcome.clean_files,
             "cloud_files": list(outcome.cloud_files),

@@ -110,7 +110,8 @@ class Runner:
         entries = {}
         for right in (right for right, needed in wanted.items() if needed):
             chosen = np.flatnonzero(source_right == right)
-            task = Generate(shard.select(chosen), clean["logits"][chosen], cell.attack, cell.seed)
+            clouds = shard.select(chosen)
+            task = Generate(clouds, clean["logits"][chosen], cell.attack, cell.seed, cell.given_for(clouds))
             for name, entry in self._store.revisions("generate", cell.attack_key(shard, right)):
                 if entry is None:
                     self._made.add(name)
@@ -164,7 +165,8 @@ class Runner:
         return verdicts(shard, clean, prediction, source == shard.labels, changes)
 
     def _answers(self, model: Examined, clouds: Samples, seed: int) -> Records:
-        return self._once(Classify(clouds, seed), model, clouds.digest, seed)
+        """A model that is not random gives the same under every seed."""
+        return self._once(Classify(clouds, seed), model, clouds.digest, seed if model.traits.random else None)
 
     def _once(self, task: Task, model: Examined, *inputs: Any) -> Records:
         """Cells that need the same of a model share it, within this run."""

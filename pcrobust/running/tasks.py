@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 import torch
@@ -43,10 +43,15 @@ class Generate:
     clean_logits: np.ndarray
     attack: AttackChoice
     seed: int
+    given: Samples | None  # the attacked clouds, if they were made elsewhere
 
     def run(self, model: Examined, device: torch.device, advance: Advance) -> Entry:
-        attack = ShardAttack(self.attack, model, self.seed, device)
-        made, notes = attack.run(self.clouds, lambda done: advance(done / len(self.clouds)))
+        if self.given:
+            made, notes = self.given, dict[str, Any](seconds=0, findings={})
+            advance(1)
+        else:
+            attack = ShardAttack(self.attack, model, self.seed, device)
+            made, notes = attack.run(self.clouds, lambda done: advance(done / len(self.clouds)))
         entry = Entry.of_clouds(made, notes | {"reactions": model.traits.reactions})
         entry.arrays.update(model.answers(made, device, self.seed)._asdict(), clean_logits=self.clean_logits)
         return entry

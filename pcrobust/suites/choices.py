@@ -22,6 +22,7 @@ from pcrobust.plugins.contracts import (
 )
 from pcrobust.plugins.recipe import Recipe
 from pcrobust.plugins.registry import Registry
+from pcrobust.suites.sweep import Swept
 from pcrobust.support.files import printable
 from pcrobust.support.hashing import digest
 from pcrobust.threat import POINT_MODES, Threat
@@ -61,6 +62,7 @@ class Fallbacks(NamedTuple):
 class AttackChoice(Choice[Attack]):
     threat: Threat
     fallbacks: Fallbacks | None = None
+    swept: Swept = field(default_factory=dict)  # the keys of the threat that a sweep has set
 
     @cached_property
     def identity(self) -> str:
@@ -155,6 +157,16 @@ def choose_attack(entry: Any, shared: Threat, registry: Registry, folder: Path |
     return AttackChoice(
         attack, _label(attack, entry), threat, Fallbacks(*searches) if may_need_them else None
     )
+
+
+def swept_attack(entry: Any, shared: Threat, swept: Swept, registry: Registry, folder: Path) -> AttackChoice:
+    """The attack at one step of a sweep, whose values replace those of `shared`."""
+    attack = choose_attack(entry, shared.model_copy(update=swept), registry, folder)
+    if fixed := [key for key in swept if isinstance(entry, Mapping) and key in entry]:
+        raise InputError(f"attack {attack.short} sets its own {fixed[0]}, which the sweep varies; remove one")
+    if "bound" in swept and not attack.threat.radius:
+        raise InputError(f"attack {attack.short} has no radius, so a sweep over bound would change nothing")
+    return replace(attack, swept=swept)
 
 
 def choose_metrics(entries: Sequence[Any], registry: Registry, folder: Path | None = None) -> list[Metric]:

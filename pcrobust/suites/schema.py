@@ -9,6 +9,7 @@ from pydantic import BeforeValidator, ConfigDict, Field, field_validator, model_
 from pcrobust.plugins.recipe import Recipe
 from pcrobust.suites.published import PublishedTable
 from pcrobust.suites.requirements import Requirements
+from pcrobust.suites.sweep import Sweep
 from pcrobust.support.settings import Settings
 from pcrobust.threat import Threat
 
@@ -16,8 +17,9 @@ from pcrobust.threat import Threat
 _ONE_IS_A_LIST = BeforeValidator(lambda x: [x] if isinstance(x, str | dict) else x)
 Entries = Annotated[list[Any], Field(min_length=1), _ONE_IS_A_LIST]
 
-Show = Literal["attacks", "defenses", "success_curve", "robust_curve", "critical_overlap"]
+Show = Literal["attacks", "matrix", "defenses", "success_curve", "robust_curve", "critical_overlap"]
 Shown = Show | Literal["clean"]  # the table of an experiment without attacks
+MatrixFigure = Literal["robust_accuracy", "success_rate"]
 PLOTS = ("success_curve", "robust_curve", "critical_overlap")
 
 
@@ -27,6 +29,7 @@ class ExperimentEntry(Settings):
     name: str = Field(min_length=1)
     title: str | None = None
     show: Show = "attacks"
+    figure: MatrixFigure | None = None
     datasets: Entries
     models: Entries
     attacks: Annotated[list[Any], _ONE_IS_A_LIST] = []
@@ -34,6 +37,7 @@ class ExperimentEntry(Settings):
     transfer_to: Entries = []
     metrics: Entries = []
     threat: Threat = Threat()
+    sweep: Sweep = Sweep()
     adaptive: bool = True
     require: Requirements = Requirements()
     published: Annotated[list[PublishedTable], _ONE_IS_A_LIST] = []
@@ -52,8 +56,15 @@ class ExperimentEntry(Settings):
         return self
 
     @model_validator(mode="after")
+    def _only_a_matrix_has_one_figure(self) -> Self:
+        if self.figure and self.show != "matrix":
+            raise ValueError("figure needs show: matrix")
+        return self
+
+    @model_validator(mode="after")
     def _nothing_waits_for_attacks(self) -> Self:
         unused = sorted(self.model_fields_set & {"show", "threat", "transfer_to", "metrics"})
+        unused += [f"a sweep over {key}" for key in self.sweep.threats()[0]]
         if not self.attacks and (unused or self.require.needs_attacks):
             raise ValueError(
                 f"attacks is required for {' and '.join(unused) or 'a requirement on robustness'}"

@@ -16,15 +16,16 @@ from pcrobust.suites.choices import (
     Choice,
     ModelChoice,
     choose,
-    choose_attack,
     choose_metrics,
     choose_model,
+    swept_attack,
     told_apart,
 )
 from pcrobust.suites.published import CellLabels, match_published
 from pcrobust.suites.reader import MAX_CHARACTERS, parse_yaml
 from pcrobust.suites.requirements import Requirements
-from pcrobust.suites.schema import ExperimentEntry, Shown, SuiteFile
+from pcrobust.suites.schema import ExperimentEntry, MatrixFigure, Shown, SuiteFile
+from pcrobust.suites.sweep import NUMERIC_KEYS
 from pcrobust.support.files import read_text
 
 # A wheel holds the suites inside the package; a checkout holds them beside it.
@@ -53,6 +54,7 @@ class Presentation:
     show: Shown = "attacks"
     published: Mapping[CellLabels, dict[str, Any]] = field(default_factory=dict)
     listed_metrics: Sequence[str] = ()
+    figure: MatrixFigure | None = None
 
 
 @dataclass(frozen=True)
@@ -66,6 +68,11 @@ class Experiment:
     adaptive: bool
     require: Requirements
     presentation: Presentation
+    seeds: Sequence[int] = ()  # of a sweep
+
+    @property
+    def sweeps_a_number(self) -> bool:
+        return any(key in NUMERIC_KEYS for key in self.attacks[0].swept)
 
 
 @dataclass(frozen=True)
@@ -73,6 +80,14 @@ class Suite:
     seed: int
     experiments: Sequence[Experiment]
     training: dict[str, Any]  # changes to the recipe of any network that has to be trained
+    text: str = field(compare=False)  # of its file
+    attack_seed: int  # where it is not swept. `seed` alone picks the sample of clouds.
+
+    def reseeded(self, seed: int | None) -> Self:
+        """With this one seed for all attacks, if it is given."""
+        if seed is None:
+            return self
+        return replace(self, attack_seed=seed, experiments=[replace(e, seeds=()) for e in self.experiments])
 
     def only(self, names: Sequence[str]) -> Self:
         """The named experiments, or all if none is named."""
@@ -104,7 +119,8 @@ def load_suite(
     """`models` and `datasets` replace those of every experiment. Their paths start at the current folder."""
     if path.stat().st_size > 4 * MAX_CHARACTERS:
         raise InputError(f"{path} is too large for a suite: the limit is {MAX_CHARACTERS:,} characters")
-    written = SuiteFile.parse(parse_yaml(read_text(path), path), str(path), path.parent)
+    text = read_text(path)
+    written = SuiteFile.parse(parse_yaml(text, path), str(path), path.parent)
     for file in written.plugins:
         registry.add(path.parent / file.expanduser())
     experiments = []
@@ -113,7 +129,9 @@ def load_suite(
             experiments.append(_resolve(entry, registry, path.parent, models, datasets))
         except InputError as error:
             raise InputError(f"{path}: experiment {entry.name}: {error}") from None
-    return Suite(written.seed, experiments, written.training.model_dump(exclude_unset=True))
+    return Suite(
+        written.seed, experiments, written.training.model_dump(exclude_unset=True), text, written.seed
+    )
 
 
 def _resolve(
@@ -134,10 +152,14 @@ def _resolve(
         for model, to in product(models, targets)
         if (to.plugin.name, to.params) != (model.plugin.name, model.params)
     ]
-    attacks = told_apart([choose_attack(item, entry.threat, registry, folder) for item in entry.attacks])
-    attacks = attacks or [NO_ATTACK]
+    steps = [
+        told_apart([swept_attack(item, entry.threat, swept, registry, folder) for item in entry.attacks])
+        or [NO_ATTACK]
+        for swept in entry.sweep.threats()
+    ]
+    attacks = [attack for each in zip(*steps, strict=True) for attack in each]
     defenses = told_apart([choose(Defense, item, registry, folder) for item in entry.defenses])
-    for choices in datasets, pairings, attacks, defenses:
+    for choices in datasets, pairings, steps[0], defenses:
         label, count = Counter(choice.label for choice in choices).most_common(1)[0]
         if count > 1:
             raise InputError(f"{label} is listed {count} times")
@@ -149,7 +171,8 @@ def _resolve(
     metrics = choose_metrics(entry.metrics, registry, folder)
     published = match_published([] if own_models or own_datasets else entry.published, cells)
     listed = [metric.name for metric in metrics[len(metrics) - len(entry.metrics) :]]
-    presentation = Presentation(entry.title, entry.show if entry.attacks else "clean", published, listed)
+    show: Shown = entry.show if entry.attacks else "clean"
+    presentation = Presentation(entry.title, show, published, listed, entry.figure)
     return Experiment(
         entry.name,
         datasets,
@@ -160,4 +183,5 @@ def _resolve(
         entry.adaptive and bool(entry.attacks),
         entry.require,
         presentation,
+        entry.sweep.seed,
     )

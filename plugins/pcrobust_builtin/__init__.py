@@ -10,6 +10,7 @@ from pcrobust_builtin.attacks.rotation import Rotation
 from pcrobust_builtin.attacks.saliency import Saliency
 from pcrobust_builtin.attacks.sinks import Sinks
 from pcrobust_builtin.attacks.sticks import Sticks
+from pcrobust_builtin.attacks.stored.attack import Stored
 from pcrobust_builtin.attacks.wicker import Wicker
 from pcrobust_builtin.attacks.xiang import Xiang
 from pcrobust_builtin.datasets.files import Files
@@ -48,6 +49,7 @@ def pcrobust_attacks() -> list[type[Attack]]:
         Saliency,
         Sinks,
         Sticks,
+        Stored,
         Wicker,
         Xiang,
     ]

@@ -6,12 +6,13 @@ import torch
 from torch import nn
 
 import pcrobust
-from pcrobust import Attack, Clouds, Defense
+from pcrobust import Attack, Clouds, Defense, Replay
 from pcrobust.plugins.registry import Registry
 from pcrobust.testing import TinyPool, check_attack, check_dataset, check_defense, check_model, ragged_clouds
 from tests.toys import rings
 
-ATTACKS, DEFENSES = Registry().classes(Attack), Registry().classes(Defense)
+ATTACKS = {name: kind for name, kind in Registry().classes(Attack).items() if not issubclass(kind, Replay)}
+DEFENSES = Registry().classes(Defense)
 QUICK = {"steps": 4, "rounds": 2, "sinks": 4, "sticks": 2, "stick_points": 6, "queries": 30}
 
 every_attack = pytest.mark.parametrize(

@@ -1,4 +1,5 @@
 import json
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -105,7 +106,9 @@ def test_a_log_gets_progress_with_time_left(capsys, monkeypatch):
     monkeypatch.setattr(progress, "SECONDS_BETWEEN_LINES", 0)
     with progress.showing("Attacking", 10**9) as advance:
         advance(10)
-    assert capsys.readouterr().err.endswith(" left\n")
+        assert capsys.readouterr().err == "Attacking: 0%, too early to tell the time left\n"
+        advance(10**8)
+    assert re.fullmatch(r"Attacking: 10%, 0:00:0\d left\n", capsys.readouterr().err)
 
 
 def test_import_and_help_do_not_import_torch():

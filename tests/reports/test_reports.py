@@ -26,7 +26,7 @@ def test_every_format_has_our_figure_beside_the_published_one(run_toys):
     )
     assert "| 50.0<br>[24, 76]<br>pub. 60 |" in written("tables.md")
     assert "pub. 12.5\\*" in written("tables.md")
-    assert r"\shortstack{50.0\\{[}24, 76]\\pub. 60}" in written("tables.tex")
+    assert r"50.0\\\scriptsize {[}24, 76]\\\scriptsize pub. 60\end{tabular}" in written("tables.tex")
     assert "pub. 12.5*" in as_text(results)
     first, second = csv.DictReader(written("tables.csv").splitlines())
     assert [first[name] for name in ("success_rate", "published_success_rate", "published_source")] == [

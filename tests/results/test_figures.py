@@ -6,8 +6,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
+import pcrobust
 from pcrobust import InputError
-from pcrobust.judging.intervals import median_interval, wilson_interval
+from pcrobust.judging.intervals import class_mean_interval, mean_interval, median_interval, wilson_interval
+from pcrobust.results.row import Row
+from tests import toys
 
 THREAT = {"points": 1, "radius": 0.5}
 
@@ -91,3 +94,36 @@ def test_a_gate_reads_the_worst_case_per_cloud(run_toys):
 def test_requirements_that_would_mislead_are_refused(run_toys, experiment, message):
     with pytest.raises(InputError, match=message):
         run_toys(experiment | {"require": {"robust_accuracy": {"min": 0.1}}})
+
+
+def test_the_class_mean_weighs_each_class_alike():
+    # Class 0 has 8 clouds, all right. Class 1 has 2, of which one is.
+    clouds = [*toys.rings(9), *toys.rings(1, top=0.9)]
+    row = pcrobust.evaluate(
+        toys.Ceiling(), clouds, [0] * 8 + [1] * 2, toys.Gamble(), threat={"radius": 0.1}
+    ).summary
+    assert (row["clean_accuracy"], row["class_mean_accuracy"]) == (0.9, 0.75)
+    assert row["class_mean_accuracy_interval"] == pytest.approx(wilson_interval(0.75 * 6.4, 6.4))
+
+
+def test_the_interval_of_the_class_mean_covers_the_truth():
+    random, sizes = np.random.default_rng(0), np.repeat([100, 50, 20], [18, 2, 20])
+    rates = np.where(sizes > 20, 0.93, 0.75)  # small classes are the hard ones
+    means = (random.binomial(sizes, rates, (2000, 40)) / sizes).mean(1)
+    ends = np.array([class_mean_interval(mean, sizes) for mean in means])
+    assert ((ends[:, 0] <= rates.mean()) & (rates.mean() <= ends[:, 1])).mean() > 0.92
+
+
+def test_an_interval_stays_in_its_figures_range(run_toys):
+    experiment = {"attacks": ["gamble"], "threat": {"radius": 0.4, "bound": "displacement"}}
+    for row in run_toys(experiment | {"sweep": {"seed": list(range(8))}}, limit=3).typed_rows:
+        assert all(
+            0 <= each.interval[0] <= each.value <= each.interval[1]
+            for each in row.figures.values()
+            if each.interval
+        )
+        assert (row.figures.get("mean_displacement", [0, None])[1] or [0, 0])[1] <= 0.4
+    assert mean_interval(np.array([0.1, 1.0]), 0, 1) == (0, 1)
+    old = {key: value for key, value in row.as_json().items() if key != "metric_columns"}
+    old |= {"mean_points": 2, "mean_points_interval": [-3, 7]}
+    assert Row.from_json(old).figures["mean_points"].interval == (0, 7)

@@ -1,8 +1,11 @@
 "use strict";
-const [data, rowList, cloudList, canvas] = ["examples", "row", "cloud", "view"].map((id) => document.getElementById(id));
+// Which cloud is shown, and from where.
+const [data, rowList, cloudList, canvas, zoomIn, zoomOut, resetButton] = [
+  "examples", "row", "cloud", "view", "zoom-in", "zoom-out", "reset",
+].map((id) => document.getElementById(id));
 const examples = JSON.parse(data.textContent).filter(Boolean);
-const view = { turn: 0.7, tilt: 0.35, zoom: 1 };
-let shown;
+const FIRST_VIEW = { turn: 0.7, tilt: 0.35, zoom: 1 };
+let view = FIRST_VIEW, chosen = 0, shown;
 
 function decoded(text) {
   const bytes = new DataView(Uint8Array.from(atob(text), (letter) => letter.charCodeAt(0)).buffer);
@@ -10,90 +13,82 @@ function decoded(text) {
   return Array.from({ length: bytes.byteLength / 6 }, (_, point) => [at(point, 0), at(point, 1), at(point, 2)]);
 }
 
-function projected([x, y, z]) {
-  const forward = z * Math.cos(view.turn) - x * Math.sin(view.turn);
-  return {
-    right: x * Math.cos(view.turn) + z * Math.sin(view.turn),
-    up: y * Math.cos(view.tilt) - forward * Math.sin(view.tilt),
-    near: y * Math.sin(view.tilt) + forward * Math.cos(view.tilt),
-  };
-}
+const draw = () => drawClouds(canvas, view, shown);
 
-function drawPanel(pen, side, title, marked, colour) {
-  const half = canvas.width / 2, scale = (0.4 * canvas.height * view.zoom) / shown.extent;
-  const dot = ({ right, up }, radius, fill) => {
-    pen.fillStyle = fill;
-    pen.beginPath();
-    pen.arc((side + 0.5) * half + scale * right, 0.53 * canvas.height - scale * up, radius * devicePixelRatio, 0, 2 * Math.PI);
-    pen.fill();
-  };
-  pen.save();
-  pen.beginPath();
-  pen.rect(side * half, 0, half, canvas.height);
-  pen.clip();
-  for (const point of shown.kept.map(projected).sort((a, b) => a.near - b.near)) {
-    dot(point, 1.7, `hsl(213 9% ${56 - 26 * point.near}%)`);
-  }
-  for (const point of marked.map(projected)) dot(point, marked.length > 100 ? 2 : 4, colour);
-  pen.fillStyle = "#1c2127";
-  pen.font = `${15 * devicePixelRatio}px system-ui, sans-serif`;
-  pen.textAlign = "center";
-  pen.fillText(title, (side + 0.5) * half, 24 * devicePixelRatio, half - 10);
-  pen.restore();
-}
-
-function draw() {
-  canvas.width = canvas.clientWidth * devicePixelRatio;
-  canvas.height = canvas.width / 2;
-  const pen = canvas.getContext("2d");
-  drawPanel(pen, 0, `Clean: ${shown.label}`, shown.left, "#0072b2");
-  drawPanel(pen, 1, `${shown.change}: ${shown.prediction}`, shown.arrived, "#d5281b");
-}
-
-function showCloud() {
-  const example = examples[cloudList.value];
+// The lists and the picture are all set from one number, so they cannot disagree.
+function show(index) {
+  chosen = examples[index] ? Number(index) : 0;
+  const example = examples[chosen];
+  rowList.value = example.row;
+  cloudList.replaceChildren(
+    ...examples.flatMap(({ row, id, label, prediction }, n) =>
+      row === example.row ? [new Option(`${id}: ${label} to ${prediction}`, n, false, n === chosen)] : [],
+    ),
+  );
   shown = { ...example, kept: decoded(example.kept), left: decoded(example.left), arrived: decoded(example.arrived) };
   shown.extent = Math.max(1, ...shown.arrived.map((point) => Math.hypot(...point)));
+  shown.floor = Math.min(...[...shown.kept, ...shown.left].map((point) => point[1])) - 0.05;
   draw();
 }
 
-function showRow() {
-  const options = examples.flatMap((example, index) =>
-    example.row === rowList.value ? [new Option(`${example.id}: ${example.label} to ${example.prediction}`, index)] : [],
-  );
-  cloudList.replaceChildren(...options);
-  showCloud();
+function choose(index) {
+  show(index);
+  history.replaceState(chosen, "");
 }
 
 function move(turn, tilt, zoom) {
-  view.turn += turn;
-  view.tilt = Math.max(-Math.PI / 2, Math.min(Math.PI / 2, view.tilt + tilt));
-  view.zoom = Math.max(0.3, Math.min(10, view.zoom * zoom));
+  view = {
+    turn: view.turn + turn,
+    tilt: Math.max(-Math.PI / 2, Math.min(Math.PI / 2, view.tilt + tilt)),
+    zoom: Math.max(0.3, Math.min(10, view.zoom * zoom)),
+  };
   draw();
 }
 
-const KEYS = {
-  ArrowLeft: [-0.1, 0, 1], ArrowRight: [0.1, 0, 1], ArrowUp: [0, -0.1, 1], ArrowDown: [0, 0.1, 1],
-  "+": [0, 0, 1.1], "-": [0, 0, 1 / 1.1],
+function reset() {
+  view = FIRST_VIEW;
+  draw();
+}
+
+const pointers = new Map();
+canvas.onpointerdown = (event) => {
+  canvas.setPointerCapture(event.pointerId);
+  pointers.set(event.pointerId, event);
 };
-let pointer;
-canvas.onpointerdown = (event) => canvas.setPointerCapture((pointer = event).pointerId);
+canvas.onpointerup = canvas.onpointercancel = (event) => pointers.delete(event.pointerId);
 canvas.onpointermove = (event) => {
-  if (!canvas.hasPointerCapture(event.pointerId)) return;
-  move((event.clientX - pointer.clientX) / 150, (event.clientY - pointer.clientY) / 150, 1);
-  pointer = event;
+  const before = pointers.get(event.pointerId);
+  if (!before) return;
+  const other = [...pointers.values()].find((pointer) => pointer !== before);
+  const gap = ({ clientX, clientY }) => Math.hypot(clientX - other.clientX, clientY - other.clientY) || 1;
+  const perRadian = 150 * pointers.size;
+  pointers.set(event.pointerId, event);
+  move((event.clientX - before.clientX) / perRadian, (event.clientY - before.clientY) / perRadian, other ? gap(event) / gap(before) : 1);
 };
+// A plain wheel scrolls the page. A pinch on a trackpad arrives as a wheel with Ctrl.
 canvas.onwheel = (event) => {
+  if (!event.ctrlKey && !event.metaKey) return;
   event.preventDefault();
-  move(0, 0, Math.exp(-event.deltaY / 800));
+  move(0, 0, Math.exp(-Math.max(-30, Math.min(30, event.deltaY)) / 150));
+};
+
+zoomIn.onclick = () => move(0, 0, 1.25);
+zoomOut.onclick = () => move(0, 0, 1 / 1.25);
+resetButton.onclick = reset;
+const KEYS = {
+  ArrowLeft: () => move(-0.1, 0, 1), ArrowRight: () => move(0.1, 0, 1),
+  ArrowUp: () => move(0, -0.1, 1), ArrowDown: () => move(0, 0.1, 1),
+  "+": zoomIn.onclick, "=": zoomIn.onclick, "-": zoomOut.onclick, 0: reset,
 };
 canvas.onkeydown = (event) => {
-  if (!KEYS[event.key] || event.ctrlKey || event.metaKey) return;
+  if (!KEYS[event.key] || event.ctrlKey || event.metaKey || event.altKey) return;
   event.preventDefault();
-  move(...KEYS[event.key]);
+  KEYS[event.key]();
 };
-rowList.onchange = showRow;
-cloudList.onchange = showCloud;
+
+rowList.onchange = () => choose(examples.findIndex((example) => example.row === rowList.value));
+cloudList.onchange = () => choose(cloudList.value);
 onresize = draw;
+onpageshow = onpopstate = () => show(history.state ?? chosen);
 rowList.replaceChildren(...[...new Set(examples.map((example) => example.row))].map((row) => new Option(row, row)));
-showRow();
+show(history.state ?? 0);

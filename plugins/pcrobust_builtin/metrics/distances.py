@@ -9,7 +9,9 @@ class ChamferSq(Metric):
     """The mean squared distance from each point to the other cloud, in the direction where it is larger."""
 
     name = "chamfer_sq"
-    header = "Chamfer (1e-4)"
+    header = "Chamfer"
+    unit = "radii"
+    squared = True
     scale = 1e4
     always = True
 
@@ -23,7 +25,9 @@ class HausdorffSq(Metric):
     """The largest squared distance from a point of either cloud to the other cloud."""
 
     name = "hausdorff_sq"
-    header = "Hausdorff (1e-2)"
+    header = "Hausdorff"
+    unit = "radii"
+    squared = True
     scale = 1e2
     always = True
 
@@ -35,6 +39,7 @@ class Displacement(Metric):
     """The longest move of a point. For an added point, its distance from the clean cloud."""
 
     name = "displacement"
+    unit = "radii"
     always = True
 
     def measure(self, pair: CloudPair) -> float:

@@ -1,0 +1,1 @@
+"""Clouds that other code has attacked."""
