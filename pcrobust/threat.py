@@ -31,16 +31,16 @@ class Threat(Settings):
 
     @property
     def label(self) -> str:
-        return self.label_without(())
+        return self.described(unit="")
 
-    def label_without(self, keys: Collection[str]) -> str:
-        """For a table in which these keys have columns of their own."""
-        bound = "radius" if "bound" in keys else self.bound
+    def described(self, swept: Collection[str] = (), unit: str = " radii") -> str:
+        """For a table, in which the `swept` keys have columns of their own."""
+        bound = "radius" if "bound" in swept else self.bound
         parts = [
-            "mode" not in keys and self.mode,
-            "points" not in keys and self.points and f"<={self.points} points",
-            self.radius and (f"{bound} bound" if "radius" in keys else f"{bound} <={self.radius:g}"),
-            "angle" not in keys and self.angle and f"<={self.angle:g} degrees",
+            "mode" not in swept and self.mode,
+            "points" not in swept and self.points and f"<={self.points} points",
+            self.radius and (f"{bound} bound" if "radius" in swept else f"{bound} <={self.radius:g}{unit}"),
+            "angle" not in swept and self.angle and f"<={self.angle:g} degrees",
             self.unbounded and "unbounded",
         ]
         return ", ".join(part for part in parts if isinstance(part, str))

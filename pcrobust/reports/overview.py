@@ -60,7 +60,10 @@ def overview(results: Results) -> Table | None:
             figures[_TOGETHER] = named(joint, "robust_accuracy") if joint else ["-"]
         figures |= columns.median_points(rows) | columns.attacked(rows)
         body.append(
-            ([_subject(row), row.labels["dataset"], _attack(row), row.threat.label], [*figures.values()])
+            (
+                [_subject(row), row.labels["dataset"], _attack(row), row.threat.described()],
+                [*figures.values()],
+            )
         )
     headers = [part_term("model"), part_term("dataset"), _ATTACK, part_term("threat")]
     caption = "Attacks under different threats are not comparable; the tables below have each one."

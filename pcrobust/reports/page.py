@@ -98,4 +98,5 @@ def _terms_of(table: Table) -> list[Term]:
     """The words in it that its headers do not explain."""
     headers = [term.text for term in table.figure_headers]
     labels = [label for labels, _ in table.body for label in labels]
-    return terms_in(["interval", table.caption, *headers, *labels])
+    seeds = ["seeds" for _, figures in table.body for lines in figures if "±" in lines[0]]
+    return terms_in(["interval", table.caption, *headers, *labels, *seeds[:1]])

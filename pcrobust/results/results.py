@@ -74,12 +74,13 @@ class Results:
         return worst_case([self.records(name) for name in row.rows]) if row.rows else self.records(row.id)
 
     def shard_records(self, row_id: str) -> list[Records]:
-        if row_id not in self._records:
-            self._records[row_id] = [entry.arrays for entry in self._entries(row_id, "record_files")]
-        return self._records[row_id]
+        files = self.finished(row_id).record_files
+        self._records.update({name: self._read(name).arrays for name in files if name not in self._records})
+        return [self._records[name] for name in files]
 
     @cached_property
-    def _records(self) -> dict[str, list[Records]]:
+    def _records(self) -> dict[str, Records]:
+        """By file, since many rows may share one."""
         return {}
 
     @cached_property

@@ -135,7 +135,7 @@ class Row(BaseModel):
     @property
     def unseeded_labels(self) -> dict[str, str]:
         """What the rows of a sweep over seeds have in common. Swept keys are not repeated in the threat."""
-        labels = self.labels | {"threat": self.threat.label_without(self.sweep)}
+        labels = self.labels | {"threat": self.threat.described(self.sweep)}
         return {part: label for part, label in labels.items() if part != "seed"}
 
     @property

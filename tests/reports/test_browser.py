@@ -30,7 +30,7 @@ class FortyClasses(pcrobust.Model):
     def load(self):
         def scores(ceiling, points):
             own = torch.eye(40)[points.shape[1] // 2 - 16]
-            return own * (1 - 50 * ceiling(points)[:, 1:].relu())
+            return -own * ceiling(points)[:, 1:]
 
         return toys.Shell(toys.Ceiling(), scores)
 
@@ -117,6 +117,7 @@ def test_names_stay_text_and_every_column_is_explained(opened):
     assert lines.count() == 40
     # Every attack breaks ring 0, so its class is the weakest.
     assert lines.first.locator("*").all_text_contents() == [HOSTILE, "1", "100", *["0"] * 13]
+    assert lines.last.locator("td").all_text_contents() == ["1", "100", "0", "0", *["100"] * 11]
 
 
 def test_with_a_mouse(opened):

@@ -11,7 +11,7 @@ from scipy.spatial import KDTree
 
 _CLOUDS, _POINTS = 12, 128  # that are looked at
 _NEGLIGIBLE = 1e-3  # a gap, as a share of a cloud's size
-_FAR = 0.05
+_FAR = 0.08
 _EXPLAINED = 0.4  # the most that may be left of the gap, once its cause is undone
 
 
@@ -19,10 +19,10 @@ def unlikeness(attacked: Sequence[np.ndarray], clean: Sequence[np.ndarray]) -> s
     """What is wrong with the attacked clouds, if anything, as the end of a sentence about them."""
     chosen = np.unique(np.linspace(0, len(clean) - 1, _CLOUDS).astype(int))
     theirs, ours = ([clouds[n][:, :3].astype(float) for n in chosen] for clouds in (attacked, clean))
-    trees = list(map(KDTree, ours))
+    trees, sizes = list(map(KDTree, ours)), [_frame(cloud)[1] for cloud in ours]
 
     def gap(clouds: Sequence[np.ndarray]) -> float:
-        return float(np.median(list(map(_gap, clouds, trees, strict=True))))
+        return float(np.median(np.divide(list(map(_gap, clouds, trees, strict=True)), sizes)))
 
     if (found := gap(theirs)) < _NEGLIGIBLE:
         return None
@@ -35,10 +35,10 @@ def unlikeness(attacked: Sequence[np.ndarray], clean: Sequence[np.ndarray]) -> s
             f"are in another frame than the dataset's: {factor:.3g} times as large, with centres {shift:.2g} "
             "apart. Store them as the model gets them, and do not normalise them again"
         )
-    turned = {
-        (order, signs): gap([_fitted(a[:, order] * signs, b) for a, b in zip(theirs, ours, strict=True)])
-        for order, signs in product(permutations(range(3)), product((1, -1), repeat=3))
-    }
+    turned = {}
+    for order, signs in product(permutations(range(3)), product((1, -1), repeat=3)):
+        clouds = [cloud[:, order] * signs for cloud in theirs]
+        turned[order, signs] = min(gap(clouds), gap(list(map(_fitted, clouds, ours, strict=True))))
     order, signs = min(turned, key=turned.__getitem__)
     if turned[order, signs] < _EXPLAINED * found:
         axes = ", ".join("-" * (sign < 0) + "xyz"[axis] for axis, sign in zip(order, signs, strict=True))
@@ -65,13 +65,13 @@ def _fits_another(cloud: np.ndarray, own: int, clean: Sequence[np.ndarray]) -> b
 def _gap(cloud: np.ndarray, clean: KDTree) -> float:
     """A typical point's distance from the clean cloud. Changes to a minority of the points do not count."""
     some = cloud[:: max(1, len(cloud) // _POINTS)]
-    return float(np.median(clean.query(some)[0])) / _frame(clean.data)[1]
+    return float(np.median(clean.query(some)[0]))
 
 
 def _frame(cloud: np.ndarray) -> tuple[np.ndarray, float]:
     """A centre and a size that a few stray points hardly move."""
     centre = np.median(cloud, 0)
-    return centre, float(np.quantile(np.linalg.norm(cloud - centre, axis=1), 0.9)) or 1.0
+    return centre, float(np.median(np.linalg.norm(cloud - centre, axis=1))) or 1.0
 
 
 def _fitted(cloud: np.ndarray, clean: np.ndarray) -> np.ndarray:
