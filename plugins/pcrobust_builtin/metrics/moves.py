@@ -13,6 +13,7 @@ class L2(Metric):
 
     name = "l2"
     header = "L2"
+    unit = "radii"
 
     def measure(self, pair: CloudPair) -> float:
         return float(np.linalg.norm(_moves(pair)))
@@ -23,6 +24,7 @@ class Linf(Metric):
 
     name = "linf"
     header = "Linf"
+    unit = "radii"
 
     def measure(self, pair: CloudPair) -> float:
         return float(np.abs(_moves(pair)).max())
@@ -33,6 +35,7 @@ class EMD(Metric):
 
     name = "emd"
     header = "EMD"
+    unit = "radii"
     scale = 1e2
 
     def measure(self, pair: CloudPair) -> float:

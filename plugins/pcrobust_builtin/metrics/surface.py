@@ -25,6 +25,8 @@ class KnnDistance(Metric):
 
     name = "knn_distance"
     header = "kNN distance"
+    unit = "radii"
+    squared = True
     scale = 1e3
 
     def measure(self, pair: CloudPair) -> float:
@@ -48,6 +50,7 @@ class Regularity(Metric):
     """How far the worst point stands out of the plane through its 16 nearest, as their mean offset."""
 
     name = "regularity"
+    unit = "radii"
 
     def measure(self, pair: CloudPair) -> float:
         offsets = surroundings(_clouds(pair.attacked), 16)[0]
