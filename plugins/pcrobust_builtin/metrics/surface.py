@@ -24,7 +24,6 @@ class KnnDistance(Metric):
     """The squared distance from stray points to their 4 nearest, as a mean over all points."""
 
     name = "knn_distance"
-    header = "kNN distance"
     unit = "radii"
     squared = True
     scale = 1e3
