@@ -56,7 +56,7 @@ def run_and_show(suite: str, out: str | None, dry_run: bool, **options: Any) -> 
 
 
 def _clean_line(cell: Cell, accuracy: float) -> str:
-    model, dataset = cell.heading.model_short, cell.heading.dataset.short
+    model, dataset = cell.heading.model.short, cell.heading.dataset.short
     hint = " That is low: `pcrobust check` on this model and dataset tries the usual causes."
     return f"Clean accuracy of {model} on {dataset}: {accuracy:.1%}.{hint * (accuracy < LOW_ACCURACY)}"
 

@@ -43,14 +43,7 @@ class Heading:
     source: Part | None = None  # the model attacked, in a transfer
     presentation: Presentation = field(default_factory=Presentation)
     sweeps_seed: bool = False
-
-    @property
-    def model_label(self) -> str:
-        return f"{self.source.label} to {self.model.label}" if self.source else self.model.label
-
-    @property
-    def model_short(self) -> str:
-        return f"{self.source.short} to {self.model.short}" if self.source else self.model.short
+    judge_label: str | None = None  # in a transfer, where the label of `model` names the pair
 
 
 @dataclass(frozen=True)
@@ -71,7 +64,7 @@ class Cell:
     @property
     def label_parts(self) -> tuple[str, str, str, str]:
         head = self.heading
-        return head.dataset.label, head.model_label, self.attack.label, head.defense.label
+        return head.dataset.label, head.model.label, self.attack.label, head.defense.label
 
     @property
     def id(self) -> str:
@@ -80,7 +73,7 @@ class Cell:
     @property
     def short_id(self) -> str:
         head = self.heading
-        return self._path(head.dataset.short, head.model_short, self.attack.short, head.defense.short)
+        return self._path(head.dataset.short, head.model.short, self.attack.short, head.defense.short)
 
     def _path(self, *parts: str) -> str:
         return "/".join(
@@ -138,7 +131,7 @@ class Cell:
             defense=head.defense.plugin.name,
             labels=self.labels,
             defense_label=head.defense.label,
-            model_label=head.model.label,
+            model_label=head.judge_label or head.model.label,
             source_label=(head.source or head.model).label,
             sweep=self.swept,
             replayed=isinstance(attack, Replay),

@@ -102,12 +102,13 @@ class Planner:
                     dataset.short,
                     dataset.plugin.params | {"limit": limit},
                 ),
-                Part(judge.plugin.name, judge.label, judge.short, judge.params),
+                Part(judge.plugin.name, pairing.label, pairing.short, judge.params),
                 defense,
                 experiment.metrics,
                 Part(source.plugin.name, source.label, source.short, source.params) if source else None,
                 experiment.presentation,
                 bool(experiment.seeds),
+                judge.label,
             )
             try:
                 samples, findings = self._unseen_clouds(dataset, limit, judge)

@@ -27,7 +27,7 @@ def class_grids(results: Results, rows: Sequence[Row]) -> Iterator[Grid]:
     """The weakest class comes first."""
     datasets: dict[tuple[object, ...], list[Repeats]] = {}
     for each in repeats(rows):
-        if all(row.ok for row in each):
+        if all(row.attacked is not None for row in each):
             row = each[0]
             datasets.setdefault((row.labels["dataset"], row.clouds, row.hashes.get("data")), []).append(each)
     for (dataset, *_), cells in datasets.items():
@@ -56,5 +56,4 @@ def _columns(cells: Sequence[Repeats]) -> Iterator[tuple[str, Repeats, Callable[
         varying = [part for n, part in enumerate(parts) if len({other[n] for other in models}) > 1]
         yield ", ".join(["clean", *varying]), models[parts], right_when_clean
     for name, each in sorted(zip(names(cells), cells, strict=True), key=lambda pair: not pair[1][0].rows):
-        if each[0].show != "clean":
-            yield name, each, stays_right
+        yield name, each, stays_right

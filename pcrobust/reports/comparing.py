@@ -79,7 +79,9 @@ def headline(comparison: Comparison) -> str:
                 f"B is {verdict} than A in {len({each.row for each in changes})} of {len(rows)} rows{where}."
             )
     left_out = [f"Not compared: {len(comparison.uncompared)} more."] * bool(comparison.uncompared)
-    return " ".join([*(found or ["No regression was found: B differs from A by no more than chance."]), *left_out])
+    return " ".join(
+        [*(found or ["No regression was found: B differs from A by no more than chance."]), *left_out]
+    )
 
 
 def _tables(comparison: Comparison) -> list[Table]:

@@ -44,8 +44,11 @@ def worst_case_row(group: Group, rows: Sequence[Row], records: Sequence[Records]
     first, worst, findings = rows[0], worst_case(records), {}
     errors = {"mean_corruption_error": np.mean([~stays_right(part) for part in records], 0)}
     row = with_figures(first, worst, **(errors if group.threat.mode == "corrupt" else {}))
-    if by_gradients := [part for each, part in zip(rows, records, strict=True) if not each.gradient_free]:
-        findings["gradient_free_wins"] = int((worst["success"] & ~worst_case(by_gradients)["success"]).sum())
+    # Nothing is known of how stored clouds were made.
+    live = [(each, part) for each, part in zip(rows, records, strict=True) if not each.replayed]
+    if by_gradients := [part for each, part in live if not each.gradient_free]:
+        found = worst_case([part for _, part in live])["success"]
+        findings["gradient_free_wins"] = int((found & ~worst_case(by_gradients)["success"]).sum())
     defense = group.defense if any(each.adaptive for each in rows) else first.labels["defense"]
     return row.model_copy(
         update={

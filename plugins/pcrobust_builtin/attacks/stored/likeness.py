@@ -43,10 +43,7 @@ def unlikeness(attacked: Sequence[np.ndarray], clean: Sequence[np.ndarray]) -> s
     if turned[order, signs] < _EXPLAINED * found:
         axes = ", ".join("-" * (sign < 0) + "xyz"[axis] for axis, sign in zip(order, signs, strict=True))
         return f"are in another frame than the dataset's: their axes fit once they are stored as ({axes})"
-    if (
-        np.mean([_fits_another(cloud, place, clean) for cloud, place in zip(theirs, chosen, strict=True)])
-        > 0.5
-    ):
+    if _mixed_up(theirs, chosen, clean):
         return "are in another order than the dataset's: most fit another clean cloud far better"
     if found > _FAR and len(theirs) > 2 and found > 0.9 * gap([*theirs[1:], theirs[0]]):
         return (
@@ -56,10 +53,10 @@ def unlikeness(attacked: Sequence[np.ndarray], clean: Sequence[np.ndarray]) -> s
     return None
 
 
-def _fits_another(cloud: np.ndarray, own: int, clean: Sequence[np.ndarray]) -> bool:
-    some = np.stack([np.resize(each[:: max(1, len(each) // 16), :3], (16, 3)) for each in clean])
-    gaps = np.median(KDTree(cloud).query(some)[0], 1)
-    return bool(gaps.min() < _EXPLAINED * gaps[own])
+def _mixed_up(clouds: Sequence[np.ndarray], places: np.ndarray, clean: Sequence[np.ndarray]) -> bool:
+    some = np.stack([each[np.arange(16) * len(each) // 16, :3] for each in clean])
+    gaps = np.array([np.median(KDTree(cloud).query(some)[0], 1) for cloud in clouds])
+    return bool(np.mean(gaps.min(1) < _EXPLAINED * gaps[np.arange(len(gaps)), places]) > 0.5)
 
 
 def _gap(cloud: np.ndarray, clean: KDTree) -> float:
