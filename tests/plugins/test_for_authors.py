@@ -73,7 +73,8 @@ def test_the_examples_metric_needs_no_new_attack_and_is_in_every_table(run_toys,
     assert [row["metrics"]["drift"] for row in results.rows] == pytest.approx([0.3 / 32] * 4)
     assert results.records(results.rows[0]["id"])["drift"] == pytest.approx([0.3 / 32] * 10)
     for form in "text", "markdown", "latex", "html", "summary":
-        assert cli("report", "out", "--format", form).output.count("(1e-3)") == len(shows)
+        header = "(1e-3)</button>" if form == "html" else "(1e-3)"
+        assert cli("report", "out", "--format", form).output.count(header) == len(shows)
     assert "mean_drift_low" in Path("out/tables.csv").read_text(encoding="utf-8")
 
 
