@@ -8,7 +8,7 @@ from torch.nn import functional
 
 from pcrobust.nn.layers import NormalisedLinear
 from pcrobust.ops.kernels import activate, gathered_sum, pointwise
-from pcrobust.ops.pooling import max_over_points, scores_at_once
+from pcrobust.ops.pooling import neighbour_max
 
 # With up to this many, a product per neighbour costs less than gathering its outputs.
 _FEW_CHANNELS = 12
@@ -17,17 +17,6 @@ _FEW_CHANNELS = 12
 def flat_rows(rows: Tensor, size: int) -> Tensor:
     """(B, S, K) rows within clouds of `size` points, as (B * S, K) rows of the flattened batch."""
     return (rows + size * torch.arange(len(rows), device=rows.device)[:, None, None]).flatten(0, 1)
-
-
-def neighbour_max(values: Tensor, rows: Tensor) -> Tensor:
-    """`values[rows].amax(1)` for `values` (R, D) and `rows` (S, K), keeping only the winners."""
-    step = max(1, scores_at_once(values.device) // (rows.shape[1] * values.shape[1]))
-    if not values.requires_grad:
-        return torch.cat([functional.embedding(part, values).amax(1) for part in rows.split(step)])
-    winners = rows.new_empty(len(rows), values.shape[1])
-    for part, answer in zip(rows.split(step), winners.split(step), strict=True):
-        torch.gather(part, 1, max_over_points(functional.embedding(part, values.detach()))[1], out=answer)
-    return values.gather(0, winners)
 
 
 def neighbour_sums(values: Tensor, rows: Tensor) -> Tensor:
@@ -63,14 +52,19 @@ class EdgeConv(NormalisedLinear):
     def __init__(self, inputs: int, outputs: int, slope: float) -> None:
         super().__init__(2 * inputs, outputs, bias=False, slope=slope)
 
-    def forward(self, x: Tensor, neighbours: Tensor, centres: Tensor | None = None) -> Tensor:
-        """`centres` (B, S, C) are the points whose `neighbours` are given, if that is not all of `x`."""
+    def forward(self, x: Tensor, neighbours: Tensor) -> Tensor:
         rows = flat_rows(neighbours, x.shape[1])
-        weight, bias = self.folded(self._edge_statistics(x.flatten(0, 1), rows) if self.training else None)
-        on_difference, on_centre = weight.chunk(2, 1)
-        own = pointwise(x if centres is None else centres, on_centre - on_difference, bias)
-        best = neighbour_max(pointwise(x, on_difference).flatten(0, 1), rows)
+        statistics = self._edge_statistics(x.flatten(0, 1), rows) if self.training else None
+        on_neighbour, on_own, bias = self.split(statistics)
+        own = pointwise(x, on_own, bias)
+        best = neighbour_max(pointwise(x, on_neighbour).flatten(0, 1), rows)
         return activate(own + best.view_as(own), self.slope)
+
+    def split(self, statistics: tuple[Tensor, Tensor] | None = None) -> tuple[Tensor, Tensor, Tensor]:
+        """`folded`, as the weights on x_j, those on x_i, and the bias."""
+        weight, bias = self.folded(statistics)
+        on_difference, on_centre = weight.chunk(2, 1)
+        return on_difference.contiguous(), on_centre - on_difference, bias
 
     def _edge_statistics(self, x: Tensor, rows: Tensor) -> tuple[Tensor, Tensor]:
         """The edges' mean and covariance follow from sums over points."""

@@ -117,15 +117,21 @@ def _largest(scores: Tensor, k: int) -> Tensor:
     """The columns of each row's k largest scores. They lie in the k groups with the largest maxima."""
     size = scores.shape[-1]
     members = math.isqrt(size // k)
-    if members < 4:
-        return scores.topk(k, sorted=False).indices
+    if members < 9:
+        return _top(scores, k)
     groups = size // members
     maxima = scores[..., : members * groups].unflatten(-1, (members, groups)).amax(-2)
     starts = torch.arange(0, members * groups, groups, device=scores.device)[:, None]
-    columns = (maxima.topk(k, sorted=False).indices[..., None, :] + starts).flatten(-2)
+    columns = (_top(maxima, k)[..., None, :] + starts).flatten(-2)
     ungrouped = torch.arange(members * groups, size, device=scores.device).expand(*scores.shape[:-1], -1)
     columns = torch.cat([columns, ungrouped], -1)
-    return columns.gather(-1, scores.gather(-1, columns).topk(k, sorted=False).indices)
+    return columns.gather(-1, _top(scores.gather(-1, columns), k))
+
+
+def _top(scores: Tensor, k: int) -> Tensor:
+    if scores.device.type != "cpu":
+        return scores.topk(k, sorted=False).indices
+    return torch.from_numpy(np.argpartition(scores.numpy(), -k)[..., -k:])  # which is vectorised
 
 
 def _pieces(count: int, queries: int, size: int, device: torch.device) -> Iterator[tuple[slice, slice]]:

@@ -1,5 +1,6 @@
 """A linear layer followed by the maximum over points, without ever holding its (B, N, D) output."""
 
+import warnings
 from collections.abc import Callable
 from typing import Any
 
@@ -8,7 +9,7 @@ from torch import Tensor
 from torch.nn import functional
 from torch.overrides import handle_torch_function, has_torch_function_unary
 
-from pcrobust.ops.kernels import as_image, pointwise
+from pcrobust.ops.kernels import as_image, full_precision, pointwise
 
 # Maps (B, N, C) to (B, N, C'), treating each point on its own.
 PerPoint = Callable[[Tensor], Tensor]
@@ -30,6 +31,28 @@ def max_over_points(scores: Tensor) -> tuple[Tensor, Tensor]:
     # Channels-last max pooling is vectorised; `max(dim)` costs as much as the product before it.
     values, indices = functional.max_pool2d(as_image(scores), (scores.shape[1], 1), return_indices=True)
     return values.flatten(1), indices.flatten(1)
+
+
+def neighbour_max(values: Tensor, rows: Tensor) -> Tensor:
+    """`values[rows].amax(1)` for `values` (R, D) and `rows` (S, K), keeping only the winners."""
+    if values.device.type == "cpu" and not values.requires_grad:
+        return _sparse_max(values, rows)
+    step = max(1, scores_at_once(values.device) // (rows.shape[1] * values.shape[1]))
+    winners = rows.new_empty(len(rows), values.shape[1])
+    for part, answer in zip(rows.split(step), winners.split(step), strict=True):
+        torch.gather(part, 1, max_over_points(functional.embedding(part, values.detach()))[1], out=answer)
+    return values.gather(0, winners)
+
+
+def _sparse_max(values: Tensor, rows: Tensor) -> Tensor:
+    """A sparse product reads each row where it lies, which is several times as fast as gathering them."""
+    starts, ones = torch.arange(len(rows) + 1) * rows.shape[1], values.new_ones(rows.numel())
+    with warnings.catch_warnings(action="ignore"):  # that sparse tensors are in beta
+        chosen = torch.sparse_csr_tensor(
+            starts, rows.flatten().contiguous(), ones, (len(rows), len(values)), check_invariants=False
+        )
+    with full_precision(values):
+        return torch.sparse.mm(chosen, values, "amax")
 
 
 def two_largest(x: Tensor, mask: Tensor) -> Tensor:

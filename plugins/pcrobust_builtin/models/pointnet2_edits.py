@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
@@ -15,10 +16,11 @@ from pcrobust import Clouds
 from pcrobust.attacks import true_rows
 from pcrobust.models import Prepared
 from pcrobust.nn import Resampler, ball_members, equal_rows, pointwise, take_rows
+from pcrobust.nn.local_layers import neighbour_max
 from pcrobust_builtin.models.edits import kept_rows
 
 Layers = list[tuple[Tensor, Tensor]]  # each with its batch norm folded in
-_ROW_STEP = 64
+_ROW_STEP, _PIECE = 64, 512
 
 
 class Ball(NamedTuple):
@@ -98,10 +100,10 @@ class _Cloud:
         current = Points(*_extended(self._points, rows, new, points[new]), mask, len(self._points))
         for count, level in zip(self._shape.centres, self._levels, strict=True):
             current = level.abstracted(current, centres[:, :count], commits)
-        features = torch.cat([self._top, _through(self._shape.top, current.table[current.known :])])
+        features = _with_outputs(self._top, self._shape.top, current.table[current.known :])
         if commits:
             self._points, self._top = points[0], features[current.rows[0]]
-        return _maxima(features, current.rows)
+        return neighbour_max(features, current.rows)
 
 
 class _Level:
@@ -157,7 +159,7 @@ class _Pairs:
         self, points: Points, rows: Tensor, centres: Tensor, former: Tensor, commits: bool
     ) -> tuple[Tensor, Tensor]:
         """For groups with the members `rows` (G, K): those that are not as committed, and their maxima."""
-        ordered = rows.sort(1).values
+        ordered = _sorted(rows)
         differs = (ordered != self._members[former]).any(1)
         changed = (differs | commits).nonzero()[:, 0]
         ordered = ordered[changed]
@@ -165,17 +167,14 @@ class _Pairs:
         distinct = functional.pad(ordered[:, 1:] != ordered[:, :-1], (1, 0), value=True)
         missing = slots < 0
         groups, places = (missing & distinct).nonzero().unbind(1)
-        inputs = points.table[ordered[groups, places]]
-        inputs[:, :3] -= centres[changed[groups]]
+        inputs = points.table.index_select(0, ordered[groups, places])
+        inputs[:, :3] -= centres[changed].index_select(0, groups)
         numbers = len(self._features) - 1 + (missing & distinct).flatten().cumsum(0).view_as(slots)
-        features, slots = (
-            torch.cat([self._features, _through(self._layers, inputs)]),
-            numbers.where(missing, slots),
-        )
+        features, slots = _with_outputs(self._features, self._layers, inputs), numbers.where(missing, slots)
         if commits:
-            self._keep(points, rows, features[slots[distinct]], distinct, ordered)
+            self._keep(points, rows, features.index_select(0, slots[distinct]), distinct, ordered)
             changed, slots = changed[differs], slots[differs]
-        return changed, _maxima(features, slots)
+        return changed, neighbour_max(features, slots)
 
     def _keep(
         self, points: Points, rows: Tensor, features: Tensor, distinct: Tensor, ordered: Tensor
@@ -188,7 +187,7 @@ class _Pairs:
         self._slots[distinct.nonzero()[:, 0], renumbered[ordered[distinct]]] = torch.arange(
             len(features), dtype=torch.int32
         )
-        self._members = functional.pad(renumbered[rows].sort(1).values, (0, 0, 0, 1), value=-1)
+        self._members = functional.pad(_sorted(renumbered[rows]), (0, 0, 0, 1), value=-1)
 
 
 def _extended(table: Tensor, rows: Tensor, new: Tensor, values: Tensor) -> tuple[Tensor, Tensor]:
@@ -197,17 +196,17 @@ def _extended(table: Tensor, rows: Tensor, new: Tensor, values: Tensor) -> tuple
     return torch.cat([table, values]), rows.masked_scatter(new, numbers).clamp(min=0)
 
 
-def _through(layers: Layers, x: Tensor) -> Tensor:
-    """In pieces that fit the cache, of a few sizes: oneDNN compiles a kernel for each new shape."""
-    parts = []
-    for part in functional.pad(x, (0, 0, 0, -len(x) % _ROW_STEP))[None].split(16 * _ROW_STEP, 1):
-        for weight, bias in layers:
+def _with_outputs(known: Tensor, layers: Layers, x: Tensor) -> Tensor:
+    """`known`, then `x` through `layers`, in pieces that fit the cache. oneDNN compiles for each new size."""
+    x = functional.pad(x, (0, 0, 0, -len(x) % _ROW_STEP))
+    table = known.new_empty(len(known) + len(x), known.shape[1])
+    table[: len(known)] = known
+    for part, rows in zip(x[None].split(_PIECE, 1), table[len(known) :].split(_PIECE), strict=True):
+        for weight, bias in layers[:-1]:
             part = pointwise(part, weight, bias, slope=0)
-        parts.append(part[0])
-    return torch.cat(parts)[: len(x)]
+        torch.clamp(pointwise(part, *layers[-1])[0], min=0, out=rows)
+    return table
 
 
-def _maxima(features: Tensor, rows: Tensor) -> Tensor:
-    """`features[rows].amax(1)`, in pieces that fit the cache."""
-    step = max(1, 2**17 // (rows.shape[1] * features.shape[1]))
-    return torch.cat([functional.embedding(part, features).amax(1) for part in rows.split(step)])
+def _sorted(rows: Tensor) -> Tensor:
+    return torch.from_numpy(np.sort(rows.numpy()))  # NumPy's is vectorised
