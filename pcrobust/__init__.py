@@ -33,6 +33,7 @@ if TYPE_CHECKING:
     from pcrobust.plugins.contracts import Network as Network
     from pcrobust.plugins.contracts import Replay as Replay
     from pcrobust.plugins.contracts import Scheme as Scheme
+    from pcrobust.plugins.contracts import Score as Score
     from pcrobust.plugins.contracts import TargetableAttack as TargetableAttack
     from pcrobust.plugins.contracts import Validation as Validation
     from pcrobust.plugins.hooks import hookimpl as hookimpl
@@ -60,7 +61,7 @@ _MODULES = {
     "models.wrap": ("wrap",),
     "plugins.contracts": (
         *("Attack", "AttackScheme", "Dataset", "Defense", "Metric", "Model", "Network"),
-        *("Replay", "Scheme", "TargetableAttack", "Validation"),
+        *("Replay", "Scheme", "Score", "TargetableAttack", "Validation"),
     ),
     "plugins.hooks": ("hookimpl",),
     "plugins.learner": ("Learner",),

@@ -29,7 +29,7 @@ from pcrobust.results.store import Store
 from pcrobust.running.options import RunOptions
 from pcrobust.running.rows import finished_row
 from pcrobust.running.runner import Outcome, Runner, ThisProcess
-from pcrobust.suites.choices import NO_DEFENSE, choose, choose_attack, choose_metrics
+from pcrobust.suites.choices import NO_DEFENSE, choose_attack, choose_defense, choose_metrics
 from pcrobust.suites.requirements import Requirements
 from pcrobust.support.devices import choose_device
 from pcrobust.threat import Threat
@@ -59,7 +59,7 @@ def evaluate(
     points: Any,
     labels: Any = None,
     attack: str | Mapping[str, Any] | Attack = "frontier",
-    defense: str | Mapping[str, Any] | Defense | None = None,
+    defense: str | Mapping[str, Any] | Defense | Sequence[Any] | None = None,
     seed: int = 0,
     *,
     threat: Mapping[str, Any] | Threat | None = None,
@@ -73,12 +73,12 @@ def evaluate(
     """Attack `model` on the clouds that it gets right, and judge the outcome.
 
     `points` is a (B, N, 3) tensor or array, a list of (n, 3) ones or, without `labels`, a Dataset or a
-    DataLoader. With a defense, the attack runs both before it and through it, and each cloud counts at its
-    worst.
+    DataLoader. With a defense, or a list of them in a chain, the attack runs both before it and through it,
+    and each cloud counts at its worst.
     """
     registry, classifier = Registry(), wrap(model)
     chosen = choose_attack(attack, Threat.parse(threat or {}, "threat"), registry)
-    guard = choose(Defense, defense or NO_DEFENSE, registry)
+    guard = choose_defense(defense or NO_DEFENSE, registry)
     required = Requirements.parse(require or {}, "require")
     required.check_threat(chosen.threat)
     if required.baseline:

@@ -137,7 +137,7 @@ def check_dataset(dataset: Dataset, folder: Path | str = ".") -> None:
     _expect(isinstance(samples, Samples), "it must return Samples.of(...)")
     _expect(samples.digest == loads[1].digest, "its clouds, labels or ids differ from one load to the next")
     reach = max(np.linalg.norm(cloud[:, :3], axis=1).max() for cloud in samples.points)
-    _expect(reach <= 1.001, f"its clouds reach {reach:.3g}, beyond the unit ball")
+    _expect(reach <= 1.001 or not dataset.in_unit_ball, f"its clouds reach {reach:.3g}, beyond the unit ball")
     other = dataset.model_copy(update={"split": "test" if dataset.split == "train" else "train"})
     try:
         others = other.load(Path(folder))

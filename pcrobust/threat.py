@@ -8,8 +8,9 @@ from pydantic import Field, PositiveFloat, PositiveInt
 from pcrobust.support.settings import Settings
 
 Mode = Literal["move", "add", "drop", "rotate", "corrupt"]
-Bound = Literal["hausdorff", "displacement"]
+Bound = Literal["hausdorff", "displacement", "linf", "l2"]
 POINT_MODES = ("move", "add", "drop")
+MOVE_BOUNDS = ("linf", "l2")  # those that only move mode has
 
 
 class Threat(Settings):
@@ -20,7 +21,7 @@ class Threat(Settings):
     radius: PositiveFloat | None = None
     """The largest distance allowed, as a fraction of the clean cloud's radius."""
     bound: Bound = "hausdorff"
-    """Whether the radius limits the distance between the two sets, or each point's own move."""
+    """What the radius limits: the sets' distance, each move, each coordinate's, or all moves' norm."""
     angle: float | None = Field(default=None, gt=0, le=180)
     """The largest rotation allowed, in degrees, about any axis through the centroid."""
 

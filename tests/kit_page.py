@@ -13,7 +13,7 @@ In the shapes below, B counts the clouds of a batch, N the rows of its largest c
 `python -m tests.kit_page` makes this page.
 """
 # Those of the top level are on other pages, but for these.
-TOP = ("Goal", "margin", "CloudPair", "Wrapper", "capability")
+TOP = ("Goal", "margin", "CloudPair", "Score", "Wrapper", "capability")
 LAYERS = {
     "pcrobust.nn.layers": ("NormalisedLinear", "Dense", "Pointwise", "PooledLinear"),
     "pcrobust.nn.local_layers": (
@@ -24,6 +24,7 @@ LAYERS = {
 VALUES = {
     "SAFE_MARGIN": "How far below zero a margin has to be, so that rounding cannot undo the success.",
     "Mode": "The type of a threat's `mode`.",
+    "Bound": "The type of a threat's `bound`.",
     "MAX_POINTS": "The most points that a cloud may have.",
     "UpAxis": "The type of an axis's name, with its sign.",
     "ARRAY_SUFFIXES": "Those that `read_arrays` reads.",

@@ -5,7 +5,7 @@ from pcrobust.attacks.chosen import Selection, most_points
 from pcrobust.attacks.goal import SAFE_MARGIN
 from pcrobust.attacks.gradients import ascend, capped, outward, top_rows, unit, uphill
 from pcrobust.attacks.pools import NoPools, Pools, has_only_pools
-from pcrobust.attacks.projection import apply_shifts, project
+from pcrobust.attacks.projection import apply_shifts, bounded, project
 from pcrobust.attacks.searched import Searched
 from pcrobust.attacks.slots import Slots
 from pcrobust.attacks.weight_search import WeightSearch
@@ -30,7 +30,7 @@ from pcrobust.geometry.surface import (
 )
 from pcrobust.ops.kernels import hinge, take_rows
 from pcrobust.ops.neighbours import ball_members, farthest_points, k_nearest, nearest_rows, offsets_to_nearest
-from pcrobust.threat import Mode
+from pcrobust.threat import Bound, Mode
 
 __all__ = [
     "Searched",
@@ -38,6 +38,7 @@ __all__ = [
     "hinge",
     "take_rows",
     "Best",
+    "bounded",
     "project",
     "apply_shifts",
     "uphill",
@@ -79,4 +80,5 @@ __all__ = [
     "projected_gradient",
     "geodesic_distance",
     "Mode",
+    "Bound",
 ]

@@ -19,13 +19,14 @@ def margin(logits: Tensor, labels: Tensor) -> Tensor:
 
 @dataclass(frozen=True)
 class Goal:
-    """What an attack is after: `target`, or without one, any class but the label."""
+    """What an attack is after: `target`, for all clouds or for each. Without one, any class but the label."""
 
     labels: Tensor
-    target: int | None = None
+    target: int | Tensor | None = None
 
     def select(self, indices: list[int]) -> Self:
-        return type(self)(self.labels[indices], self.target)
+        target = self.target[indices] if isinstance(self.target, Tensor) else self.target
+        return type(self)(self.labels[indices], target)
 
     def margin(self, logits: Tensor) -> Tensor:
         """(B,): negative once the goal is reached."""
@@ -47,5 +48,5 @@ class Goal:
         return sign * (logits.gather(1, classes[:, None])[:, 0] - others)
 
     def _classes_and_sign(self) -> tuple[Tensor, Tensor]:
-        classes = self.labels if self.target is None else torch.full_like(self.labels, self.target)
+        classes = self.labels if self.target is None else torch.zeros_like(self.labels) + self.target
         return classes, torch.where(classes == self.labels, 1, -1)

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from pcrobust.attacks.gradients import capped
+from pcrobust.attacks.projection import bounded
 from pcrobust.clouds import Clouds, best_first, ranks
 from pcrobust.geometry.distances import nearest_sq
 from pcrobust.ops.kernels import take_rows
@@ -41,7 +41,7 @@ class Slots:
     @property
     def tethered(self) -> bool:
         """Whether a point's distance is measured from its source, and not from the nearest clean point."""
-        return self.threat.mode == "move" and self.threat.bound == "displacement"
+        return self.threat.mode == "move" and self.threat.bound != "hausdorff"
 
     def widen(self, count: int) -> None:
         """Have at least `count` slots."""
@@ -103,7 +103,9 @@ class Slots:
                 :, None, None
             ]
             anchors = anchors.where(roams, sources)
-        offsets = capped(places - anchors, limit)
+        if self.threat.bound == "l2":  # idle slots must not use up the shared radius
+            places = places.where(self.used.repeat_interleave(self.group, 1)[..., None], anchors)
+        offsets = bounded(places - anchors, self.threat.bound, limit)
         self.places = (anchors + offsets)[:, :: self.group].clone()
         return anchors + offsets, offsets
 

@@ -55,7 +55,8 @@ def catalogue_markdown(plugins: Catalogue) -> str:
 
 
 def _summary(entry: dict[str, Any]) -> str:
-    return entry["summary"] + (f" Modes: {', '.join(entry['modes'])}." if "modes" in entry else "")
+    lists = (f" {key.capitalize()}: {', '.join(entry[key])}." for key in ("modes", "bounds") if key in entry)
+    return entry["summary"] + "".join(lists)
 
 
 def _describe(plugin: type[Plugin], provider: str) -> dict[str, Any]:
@@ -65,7 +66,7 @@ def _describe(plugin: type[Plugin], provider: str) -> dict[str, Any]:
         "package": provider,
         "version": plugin.version,
         "params": plugin.model_json_schema().get("properties", {}),
-    } | ({"modes": list(plugin.modes)} if issubclass(plugin, Attack) else {})
+    } | ({"modes": list(plugin.modes), "bounds": list(plugin.bounds)} if issubclass(plugin, Attack) else {})
 
 
 def _values(field: dict[str, Any]) -> str:

@@ -28,6 +28,7 @@ class ShardAttack:
         self._choice, self._source, self._seed, self._device = choice, source, seed, device
         self._batcher = Batcher(source.classifier.batch_points(device))
         self._findings: Counter[str] = Counter()
+        self.queries: Counter[str] = Counter()  # by id, with those of any fallback
 
     def run(self, clouds: Samples, advance: Callable[[float], None]) -> tuple[Samples, dict[str, Any]]:
         """The attacked clouds, and notes on how they were made."""
@@ -66,6 +67,7 @@ class ShardAttack:
         for _, made in self._batcher.map(attacked, clouds.points):
             outputs |= made.clouds
             self._findings += made.findings
+            self.queries += made.queries
         return outputs
 
     def _without_gradients(

@@ -18,7 +18,7 @@ from pcrobust.generating.unit_frame import InUnitFrame
 from pcrobust.geometry.frame import from_unit_ball
 from pcrobust.geometry.normals import normal_channels
 from pcrobust.models.classifier import Classifier
-from pcrobust.plugins.contracts import Attack
+from pcrobust.plugins.contracts import Attack, TargetableAttack
 from pcrobust.support.hashing import derive_seed
 from pcrobust.support.randomness import CloudRandom, seeded
 from pcrobust.threat import Threat
@@ -28,6 +28,7 @@ from pcrobust.threat import Threat
 class Generated:
     clouds: dict[str, np.ndarray]  # by id, in the batch's order and frames
     findings: Counter[str]  # clouds, by the names in `results.notes`
+    queries: Counter[str]  # by id: how often the attack ran the model on a form of that cloud
 
 
 def generate(
@@ -60,7 +61,9 @@ def generate(
         if model is None and attack.searches_blind and not random:
             model, framed.differentiable = framed, not blind.all()
         if model is not None:
-            with _reporting(model, attack.model_calls or 1, len(batch), advance):
+            if isinstance(attack, TargetableAttack):
+                attack = attack.aimed_at(batch, framed, lambda: framed(framed.clean).shape[1], seed)
+            with _counting(model, attack.model_calls or 1, advance) as queries:
                 output = attack.run(model, model.clean, labels, threat, CloudRandom(seed, batch.ids, device))
             clouds = _in_user_frame(output, batch)
             if isinstance(inner, TurningNormals):
@@ -69,13 +72,14 @@ def generate(
                 findings.update(
                     searched=len(batch), late=int(sum(output.late)), gaining=int(sum(output.gaining))
                 )
-            return Generated(clouds, +findings)
+            return Generated(clouds, +findings, queries)
 
     advance(int(blind.sum()))
     outputs, rest = dict(zip(batch.ids, batch.points, strict=True)), batch.select(np.flatnonzero(~blind))
-    if len(rest):
-        outputs |= generate(attack, threat, source, random, rest, seed, device, advance).clouds
-    return Generated(outputs, findings)
+    if not len(rest):
+        return Generated(outputs, findings, Counter())
+    made = generate(attack, threat, source, random, rest, seed, device, advance)
+    return Generated(outputs | made.clouds, findings, made.queries)
 
 
 def _in_user_frame(output: object, batch: Samples) -> dict[str, np.ndarray]:
@@ -88,18 +92,17 @@ def _in_user_frame(output: object, batch: Samples) -> dict[str, np.ndarray]:
 
 
 @contextmanager
-def _reporting(
-    model: InUnitFrame, calls: int, work: float, advance: Callable[[float], None]
-) -> Iterator[None]:
-    """Report `work` in `calls` equal shares: one per call of the model, and what is left at the end."""
-    left = float(calls)
+def _counting(model: InUnitFrame, calls: int, advance: Callable[[float], None]) -> Iterator[Counter[str]]:
+    """Yields the queries by id. Reports the batch in `calls` equal shares, and what is left at the end."""
+    left, work, queries = float(calls), len(model.clean), Counter[str]()
 
-    def report(share: float) -> None:
+    def count(clouds: Clouds, times: int) -> None:
         nonlocal left
-        if left > share:
+        queries.update(clouds.ids * times)
+        if left > (share := min(1, clouds.xyz.numel() / model.clean.xyz.numel())):
             left -= share
             advance(share * work / calls)
 
-    model.on_call = report
-    yield
+    model.on_call = count
+    yield queries
     advance(left * work / calls)

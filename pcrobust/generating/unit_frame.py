@@ -24,7 +24,7 @@ DRAWS = 4
 class InUnitFrame(Wrapper):
     """`model`, taking variants of `clean`: the batch in its unit frames. A random one gives a mean of draws.
 
-    `on_call` hears of each call's size, as a share of the batch's points.
+    `on_call` hears of the clouds that the model is asked about, and how often each.
     """
 
     passes = "all"
@@ -32,7 +32,7 @@ class InUnitFrame(Wrapper):
     def __init__(self, model: Classifier, random: bool, batch: Samples, device: torch.device) -> None:
         super().__init__(model)
         self.random = random
-        self.on_call: Callable[[float], None] = lambda share: None
+        self.on_call: Callable[[Clouds, int], None] = lambda clouds, times: None
         self.clean = Clouds.from_arrays([to_unit_ball(cloud) for cloud in batch.points], batch.ids, device)
         self._position = {name: index for index, name in enumerate(batch.ids)}
         frames = np.array([np.append(*centre_and_radius(cloud)) for cloud in batch.points])
@@ -46,7 +46,7 @@ class InUnitFrame(Wrapper):
         return self.logits(clouds)
 
     def logits(self, clouds: Clouds) -> Tensor:
-        self.on_call(min(1, clouds.xyz.numel() / self.clean.xyz.numel()))
+        self.on_call(clouds, DRAWS if self.random else 1)
         clouds = self._in_user_frame(clouds)
         if self.random:
             return torch.stack([as_logits(self.model(clouds)) for _ in range(DRAWS)]).mean(0)
@@ -59,11 +59,15 @@ class InUnitFrame(Wrapper):
             with torch.no_grad():
                 whole = self.model(shown)
                 if (inner.logits(shown) - whole).abs().max() <= 1e-3 * whole.std():
-                    return Mapped(inner, self._in_user_frame)
+                    return Mapped(inner, self._as_edits)
         return super().prepare(clouds)
 
     def ask(self, capability: str, clouds: Clouds, *arguments: Any, **options: Any) -> Any:
         return super().ask(capability, self._in_user_frame(clouds), *arguments, **options)
+
+    def _as_edits(self, edited: Clouds) -> Clouds:
+        self.on_call(edited, 1)
+        return self._in_user_frame(edited)
 
     def _in_user_frame(self, clouds: Clouds) -> Clouds:
         """Bit for bit what the referee would see: a model that rounds or hashes can tell the difference."""

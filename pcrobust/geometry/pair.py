@@ -24,12 +24,12 @@ class CloudPair:
     @cached_property
     def clean(self) -> np.ndarray:
         """(n, 3)."""
-        return (self._clean - self._centre) / self.radius
+        return self._framed(self._clean)
 
     @cached_property
     def attacked(self) -> np.ndarray:
         """(m, 3)."""
-        return (self._attacked - self._centre) / self.radius
+        return self._framed(self._attacked)
 
     @property
     def clean_extra(self) -> np.ndarray:
@@ -39,12 +39,12 @@ class CloudPair:
     @property
     def arrived(self) -> np.ndarray:
         """(added, 3): the points that are new."""
-        return (self._arrived - self._centre) / self.radius
+        return self._framed(self._arrived)
 
     @property
     def left(self) -> np.ndarray:
         """(removed, 3): the clean points that are gone."""
-        return (self._left - self._centre) / self.radius
+        return self._framed(self._left)
 
     @cached_property
     def sources(self) -> np.ndarray:
@@ -68,14 +68,29 @@ class CloudPair:
         """The largest of `outward` and `inward`."""
         return float(max(self.outward.max(initial=0), self.inward.max(initial=0)))
 
+    @cached_property
+    def moves(self) -> np.ndarray:
+        """(m, 3): from each attacked point's source to it."""
+        return (self._attacked.astype(np.float64) - self._clean[self.sources]) / self.radius
+
     @property
     def displacement(self) -> float:
         """The longest move of a point or, where points were added, the largest of `outward`."""
-        if not self._rows_correspond:
-            return float(self.outward.max(initial=0))
-        return float(
-            np.linalg.norm(self._attacked.astype(np.float64) - self._clean, axis=1).max() / self.radius
-        )
+        lengths = np.linalg.norm(self.moves, axis=1) if self._rows_correspond else self.outward
+        return float(lengths.max(initial=0))
+
+    @property
+    def linf(self) -> float:
+        """The largest coordinate of `moves`."""
+        return float(np.abs(self.moves).max())
+
+    @property
+    def l2(self) -> float:
+        """The norm of all `moves` together."""
+        return float(np.linalg.norm(self.moves))
+
+    def _framed(self, points: np.ndarray) -> np.ndarray:
+        return (points - self._centre) / self.radius
 
 
 def _distances(points: np.ndarray, cloud: np.ndarray) -> np.ndarray:

@@ -4,7 +4,6 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.spatial import KDTree
 
 from pcrobust.errors import EvaluationError
 from pcrobust.geometry.frame import centre_and_radius
@@ -44,8 +43,9 @@ def measure_change(clean: np.ndarray, changed: np.ndarray, threat: Threat, keeps
     rounding = _RADIUS_TOLERANCE + np.finfo(clean.dtype).eps * np.abs(clean[:, :3]).max() / pair.radius
     angle = _rotation_angle(clean, changed, rounding) if threat.mode == "rotate" else 0.0
     points = max(pair.added, pair.removed)
-    reach = pair.hausdorff if threat.bound == "hausdorff" else pair.displacement
-    within = points <= (threat.points or math.inf) and reach <= (threat.radius or math.inf) + rounding
+    reach = getattr(pair, threat.bound)
+    slack = rounding * (math.sqrt(max(points, 1)) if threat.bound == "l2" else 1)
+    within = points <= (threat.points or math.inf) and reach <= (threat.radius or math.inf) + slack
     if angle > (threat.angle or 180) + _ANGLE_TOLERANCE + math.degrees(rounding):
         within = False
         if keeps_limits:
@@ -73,7 +73,3 @@ def _check_mode(threat: Threat, added: int, removed: int) -> None:
         raise EvaluationError(
             f"it adds {added} points and removes {removed}, which {threat.mode} mode forbids"
         )
-
-
-def _distances(points: np.ndarray, cloud: np.ndarray) -> np.ndarray:
-    return KDTree(cloud[:, :3]).query(points)[0] if len(points) else np.zeros(0)

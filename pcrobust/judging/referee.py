@@ -16,7 +16,7 @@ Records = dict[str, np.ndarray]
 # Those that no metric may be named after.
 OWN_COLUMNS = (
     *("id", "label", "clean_prediction", "prediction", "attacked", "success", "within_threat"),
-    *("added", "removed", "points", "angle", "certified_points"),
+    *("added", "removed", "points", "angle", "queries", "certified_points"),
 )
 
 

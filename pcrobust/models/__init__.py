@@ -13,6 +13,7 @@ from pcrobust.models.weights import (
 from pcrobust.models.wrap import as_logits
 from pcrobust.models.wrapping import Wrapping
 from pcrobust.support.devices import choose_device
+from pcrobust.support.hashing import digest_tensors
 from pcrobust.support.randomness import seeded
 from pcrobust.support.user_code import build_from
 
@@ -24,6 +25,7 @@ __all__ = [
     "write_weights",
     "load_tensors",
     "half_precision",
+    "digest_tensors",
     "Wrapping",
     "as_logits",
     "build_from",

@@ -11,7 +11,7 @@ from pcrobust.judging.predictions import Examined
 from pcrobust.judging.referee import OWN_COLUMNS
 from pcrobust.planning.replays import Given
 from pcrobust.planning.targets import Target
-from pcrobust.plugins.contracts import Defense, Metric, Replay
+from pcrobust.plugins.contracts import Dataset, Defense, Metric, Replay
 from pcrobust.results.row import Column, Row
 from pcrobust.suites.choices import NO_ATTACK, NO_DEFENSE, AttackChoice, Choice
 from pcrobust.suites.suite import Presentation
@@ -44,6 +44,7 @@ class Heading:
     presentation: Presentation = field(default_factory=Presentation)
     sweeps_seed: bool = False
     judge_label: str | None = None  # in a transfer, where the label of `model` names the pair
+    scorer: Dataset | None = None  # for its own scores
 
 
 @dataclass(frozen=True)
@@ -184,8 +185,7 @@ def cells_for(
     """The attack before the defense and, if there is one and `adaptive` is set, through it."""
     if taken := next((metric.name for metric in heading.metrics if metric.name in OWN_COLUMNS), None):
         raise InputError(f"a metric cannot be named {taken}: the referee has a column of that name")
-    # Refuses an unknown class before any work starts.
-    attack.plugin.target_class(target.model.classifier.class_names, target.model.traits.classes)
+    target.aims(attack.plugin, seed)  # refuses an unknown class before any work starts
     can_adapt = target.defended and not target.source and given is None
     for through in (False, True) if adaptive and can_adapt else (False,):
         cell = Cell(heading, attack, seed, through, target, given=given)

@@ -31,8 +31,7 @@ def refuse_misleading(
             "stored clouds cannot show robustness, since they may have been made for another model; "
             "add an attack that runs here under the same threat, or remove the requirement"
         )
-    names, classes = target.model.classifier.class_names, target.model.traits.classes
-    untargeted = {a.threat for a in live if a.plugin.target_class(names, classes) is None}
+    untargeted = {attack.threat for attack in live if target.aims(attack.plugin, 0) is None}
     if any(attack.threat not in untargeted for attack in attacks):
         raise InputError(
             "an attack that aims for one class cannot show robustness; "

@@ -109,6 +109,7 @@ class Planner:
                 experiment.presentation,
                 bool(experiment.seeds),
                 judge.label,
+                dataset.plugin,
             )
             try:
                 samples, findings = self._unseen_clouds(dataset, limit, judge)

@@ -18,7 +18,7 @@ from pcrobust.models.checks import Traits, examine
 from pcrobust.models.classifier import Classifier
 from pcrobust.models.wrap import wrap
 from pcrobust.models.wrapper import OneAtATime
-from pcrobust.plugins.contracts import Defense
+from pcrobust.plugins.contracts import Attack, Defense
 from pcrobust.support.devices import exact_float32
 from pcrobust.support.hashing import digest, digest_tensors
 from pcrobust.support.randomness import seeded
@@ -46,6 +46,12 @@ class Target:
     @property
     def clouds(self) -> list[np.ndarray]:
         return [cloud for shard in self.shards for cloud in shard.points]
+
+    def aims(self, attack: Attack, seed: int) -> np.ndarray | None:
+        """The class that `attack` aims for in each cloud, if it aims for any."""
+        names, classes = self.model.classifier.class_names, self.model.traits.classes
+        aims = [attack.target_classes(shard, names, classes, seed) for shard in self.shards]
+        return None if aims[0] is None else np.concatenate(aims)  # type: ignore[arg-type]
 
     def attacked_through(self, other: Target) -> Self:
         """This target in a transfer from `other`'s model."""

@@ -2,9 +2,9 @@
 
 import sys
 from abc import abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Any, ClassVar, Literal, NamedTuple, get_args
+from typing import Any, ClassVar, Literal, NamedTuple, Self, get_args
 
 import numpy as np
 import torch
@@ -20,11 +20,11 @@ from pcrobust.models.classifier import Classifier
 from pcrobust.models.weights import load_tensors, read_weights, restored
 from pcrobust.plugins.learner import Learner
 from pcrobust.plugins.recipe import Recipe
-from pcrobust.support.hashing import digest
+from pcrobust.support.hashing import derive_seed, digest
 from pcrobust.support.randomness import CloudRandom
 from pcrobust.support.settings import Settings
 from pcrobust.support.sources import sources_of
-from pcrobust.threat import Mode, Threat
+from pcrobust.threat import Bound, Mode, Threat
 
 Split = Literal["train", "test"]
 
@@ -60,6 +60,7 @@ class Attack(Plugin):
     """Makes adversarial clouds. The referee, not the attack, decides whether they succeed."""
 
     modes: ClassVar[tuple[Mode, ...]] = ("move",)
+    bounds: ClassVar[tuple[Bound, ...]] = ("hausdorff", "displacement")
     # True: exceeding the threat is a fault, and fails the cell. False: it is merely not a success.
     keeps_limits: ClassVar[bool] = True
     needs_gradients: ClassVar[bool] = True
@@ -87,8 +88,10 @@ class Attack(Plugin):
         """The most points that it ever tries to change. None stands for as many as the cloud has."""
         return threat.points
 
-    def target_class(self, class_names: Sequence[str] | None, classes: int) -> int | None:
-        """The class that it aims for, if any."""
+    def target_classes(
+        self, clean: Samples, class_names: Sequence[str] | None, classes: int, seed: int
+    ) -> np.ndarray | None:
+        """The class that it aims for in each cloud, if it aims for any."""
         return None
 
     @abstractmethod
@@ -102,28 +105,54 @@ class TargetableAttack(Attack):
     """An attack that can aim for one class."""
 
     target: NonNegativeInt | str | None = None
-    """A class number or name to aim for. Default, and for clouds of that class: any wrong class."""
+    """A class number or name to aim for, or `random`. Default, and for that class's clouds: any wrong one."""
+    _drawn: Tensor | None = None
 
-    def target_class(self, class_names: Sequence[str] | None, classes: int) -> int | None:
+    def target_classes(
+        self, clean: Samples, class_names: Sequence[str] | None, classes: int, seed: int
+    ) -> np.ndarray | None:
+        if self._draws_targets(class_names):
+            steps = [1 + derive_seed("target", seed, name) % (classes - 1) for name in clean.ids]
+            return (clean.labels + steps) % classes
+        target = self._fixed_target(class_names, classes)
+        return None if target is None else np.full(len(clean), target)
+
+    def aimed_at(self, clean: Samples, model: Classifier, classes: Callable[[], int], seed: int) -> Self:
+        """For one batch: a copy whose `goal` has the targets that were drawn for `clean`."""
+        if not self._draws_targets(model.class_names):
+            return self
+        twin = self.model_copy()
+        twin._drawn = torch.tensor(self.target_classes(clean, model.class_names, classes(), seed))
+        return twin
+
+    def goal(self, model: Classifier, labels: Tensor) -> Goal:
+        if self._drawn is not None:
+            return Goal(labels, self._drawn.to(labels.device))
+        if self._draws_targets(model.class_names):
+            raise InputError("random targets are drawn by a suite or by `evaluate`, not by `run` alone")
+        # The plan has checked a number against the model's classes.
+        return Goal(labels, self._fixed_target(model.class_names, sys.maxsize))
+
+    def _draws_targets(self, class_names: Sequence[str] | None) -> bool:
+        return self.target == "random" and self.target not in (class_names or ())
+
+    def _fixed_target(self, class_names: Sequence[str] | None, classes: int) -> int | None:
         if isinstance(self.target, str):
             if class_names is None:
                 raise InputError(f"the model has no class names: give the target {self.target!r} as a number")
             if self.target not in class_names:
-                raise InputError(unknown("target class", self.target, class_names))
+                raise InputError(unknown("target class", self.target, [*class_names, "random"]))
             return list(class_names).index(self.target)
         if self.target is not None and self.target >= classes:
             raise InputError(f"target {self.target} is out of range: the model has {classes} classes")
         return self.target
-
-    def goal(self, model: Classifier, labels: Tensor) -> Goal:
-        # The plan has checked a number against the model's classes.
-        return Goal(labels, self.target_class(model.class_names, sys.maxsize))
 
 
 class Replay(Attack):
     """Hands over clouds that were attacked elsewhere. It never sees the model, so it cannot be adaptive."""
 
     modes = get_args(Mode)
+    bounds = get_args(Bound)
     keeps_limits = False
     needs_gradients = False
 
@@ -227,8 +256,18 @@ class Network(Model):
         return self.model_dump(mode="json", exclude={"weights", "weights_key"})
 
 
+class Score(NamedTuple):
+    """A benchmark's own figure: the mean of `values`, which are independent of each other."""
+
+    name: str
+    meaning: str
+    values: np.ndarray
+
+
 class Dataset(Plugin):
     """Gives labelled clouds."""
+
+    in_unit_ball: ClassVar[bool] = True  # false only for a benchmark whose frame is part of its test
 
     split: Split = "test"
     """Which part of the dataset to use."""
@@ -244,6 +283,10 @@ class Dataset(Plugin):
 
     def install(self, folder: Path) -> None:
         """Fetch the files into `folder`, if the dataset's terms allow. Called after `load` found none."""
+
+    def scores(self, ids: Sequence[str], right: np.ndarray) -> list[Score]:
+        """Its own figures, from which of the clouds `ids` were classified correctly before any attack."""
+        return []
 
 
 class Metric(Plugin):

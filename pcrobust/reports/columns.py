@@ -63,6 +63,9 @@ _MEDIAN_POINTS = Term(
     "median points", f"How many points had to change to break the typical cloud. {_UNBROKEN}"
 )
 _MEDIAN_ANGLE = Term("median angle", f"The rotation, in degrees, that broke the typical cloud. {_UNBROKEN}")
+_MEAN_QUERIES = Term(
+    "mean queries", "How often an attack without gradients ran the model, on average over the broken clouds."
+)
 _MEAN_ANGLE = Term("mean angle", "The mean rotation of the broken clouds, in degrees.")
 
 
@@ -83,9 +86,12 @@ def attacked(rows: Repeats) -> Figures:
 
 
 def clean_figures(rows: Repeats) -> Figures:
-    return {_CLOUDS: [absence(rows) or str(rows[0].clouds)]} | rates(
-        rows, "clean_accuracy", "class_mean_accuracy"
-    )
+    count = {_CLOUDS: [absence(rows) or str(rows[0].clouds)]}
+    scores = {
+        Term(name.replace("_", " "), meaning): named(rows, f"score_{name}", 1, 3)
+        for name, meaning in rows[0].scores.items()
+    }
+    return count | rates(rows, "clean_accuracy", "class_mean_accuracy") | scores
 
 
 def attack_figures(rows: Repeats, as_published: bool) -> Figures:
@@ -111,6 +117,8 @@ def _costs(rows: Repeats, as_published: bool) -> Figures:
     figures[Term("mean points", f"How many points changed, on average over {clouds}.")] = named(
         rows, f"mean_points{over}", 1
     )
+    if rows[0].gradient_free and not rows[0].replayed and rows[0].rows is None:
+        figures[_MEAN_QUERIES] = named(rows, "mean_queries", 1)
     for column in rows[0].metric_columns:
         if column.header and column.squared and not as_published:
             figures |= _root(rows, column)

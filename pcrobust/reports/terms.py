@@ -21,7 +21,7 @@ PARTS = {
     "defense": "A step in front of the model that is meant to undo attacks, such as removing outliers.",
     "threat": "What the attack may do: move, add or drop points, how many, and how far.",
     "mode": "Whether the attack moves, adds or drops points.",
-    "bound": "What the radius limits: the Hausdorff distance, or each point's own displacement.",
+    "bound": "What the radius limits: the Hausdorff distance, each point's displacement, linf or l2.",
     "points": "The most points that the attack may change.",
     "radius": "The largest distance that the threat allows, as a fraction of the clean cloud's radius.",
     "angle": "The largest rotation that the threat allows, in degrees.",
@@ -50,6 +50,8 @@ WORDS = {
         "A limit on it lets a point move anywhere, so long as it ends near the shape."
     ),
     "displacement": "How far a point moved. For an added point, its distance from the clean cloud.",
+    "linf": "The largest move of any point along one axis.",
+    "l2": "The Euclidean norm of the moves of all points together.",
     "radii": (
         "The unit of all distances, the threat's included: the distance from the clean cloud's centre "
         "to its farthest point."

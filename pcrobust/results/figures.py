@@ -27,6 +27,8 @@ def with_figures(row: Row, records: Records, **more: np.ndarray) -> Row:
         values["corruption_error"] = ~stays_right(records)
     if threat.mode == "rotate":
         values["mean_angle"] = records["angle"][success]
+    if "queries" in records:
+        values["mean_queries"] = records["queries"][success]
     for over, chosen in ("", success), ("_all", attacked):
         for name in "points", *(column.name for column in row.metric_columns):
             values[f"mean_{name}{over}"] = records[name][chosen]

@@ -130,7 +130,9 @@ def _check_same_attacks(first: Sequence[Row], second: Sequence[Row]) -> None:
         raise InputError("it is the worst case of other attacks in B")
     for key, settings in before.items():
         for name in settings | after[key]:
-            if settings.get(name) != after[key].get(name):
+            values = [each[name] for each in (settings, after[key]) if name in each]
+            # A parameter that is newer than one of the runs makes no difference while it is off.
+            if values[0] != values[1] if len(values) == 2 else values[0]:
                 raise InputError(
                     f"the attack's {name} is {settings.get(name)} in A and {after[key].get(name)} in B"
                 )

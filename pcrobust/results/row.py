@@ -91,6 +91,7 @@ class Row(BaseModel):
     median_points: float | None = None
     median_angle: float | None = None
     figures: dict[str, Figure] = {}  # only those that have a value
+    scores: dict[str, str] = {}  # the meanings of the dataset's own figures
     robust_curve: list[tuple[int, float]] | None = None
     notes: list[str] = []
     doubts: list[str] = []
@@ -143,7 +144,7 @@ class Row(BaseModel):
         """Every figure that such a row can have."""
         measures = ["points", *(column.name for column in self.metric_columns)]
         means = [f"mean_{measure}{over}" for over in ("", "_all") for measure in measures]
-        return list(dict.fromkeys([*_RATES, *means, "mean_angle", *OVERLAPS, *self.figures]))
+        return list(dict.fromkeys([*_RATES, *means, "mean_angle", "mean_queries", *OVERLAPS, *self.figures]))
 
     def class_name(self, number: int) -> str:
         names = self.class_names or ()

@@ -3,10 +3,10 @@
 from collections import Counter
 from typing import Any
 
-from pcrobust.judging.referee import Records
+from pcrobust.judging.referee import Records, right_when_clean
 from pcrobust.judging.room import lack_of_room
 from pcrobust.planning.cells import Cell
-from pcrobust.results.figures import with_figures
+from pcrobust.results.figures import figure, with_figures
 from pcrobust.results.notes import NO_GRADIENTS, NOT_CONVERGED, notes_on
 from pcrobust.results.row import Row
 from pcrobust.running.runner import Outcome
@@ -18,8 +18,15 @@ def finished_row(cell: Cell, outcome: Outcome) -> Row:
     row = with_figures(cell.unfinished_row(), outcome.records, **_further_figures(cell, outcome))
     if not cell.attacks:  # any other figure would read as robustness
         clean = {name: row.figures[name] for name in ("clean_accuracy", "class_mean_accuracy")}
+        scorer, records = cell.heading.scorer, outcome.records
+        scores = scorer.scores(list(records["id"]), right_when_clean(records)) if scorer else []
         row = cell.unfinished_row().model_copy(
-            update={"status": "ok", "clouds": row.clouds, "figures": clean}
+            update={
+                "status": "ok",
+                "clouds": row.clouds,
+                "figures": clean | {f"score_{each.name}": figure(each.values) for each in scores},
+                "scores": {each.name: each.meaning for each in scores},
+            }
         )
     findings = cell.target.findings + Counter(
         random=judge.traits.random,
@@ -67,14 +74,12 @@ def finished_row(cell: Cell, outcome: Outcome) -> Row:
 def _further_figures(cell: Cell, outcome: Outcome) -> Records:
     """Those that the records alone do not give."""
     assert cell.target
-    records, model, figures = outcome.records, cell.target.model, {}
+    records, figures = outcome.records, {}
     if outcome.undefended:
         figures["defense_success"] = (records["prediction"] == records["label"])[
             outcome.undefended["success"]
         ]
-    if (
-        aim := cell.attack.plugin.target_class(model.classifier.class_names, model.traits.classes)
-    ) is not None:
+    if (aim := cell.target.aims(cell.attack.plugin, cell.seed)) is not None:
         hits = records["success"] & (records["prediction"] == aim)
         figures["target_rate"] = hits[records["attacked"] & (records["label"] != aim)]
     changed = records["attacked"] & (records["points"] > 0)

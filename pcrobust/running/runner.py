@@ -141,8 +141,10 @@ class Runner:
             {n: i for i, n in enumerate(shard.ids)},
         )
         adversarial, prediction, threat = _adversarial(shard, generated), clean.copy(), cell.attack.threat
+        queries = np.zeros(len(shard), int)
         for entry in generated.values():
             rows = [places[name] for name in entry.arrays["id"]]
+            queries[rows] = entry.arrays.get("queries", 0)
             made = replace(shard, points=adversarial).select(rows)
             # The source's own answers are in the entry, and have been checked.
             answers = entry.arrays if judge is cell.source else self._answers(judge, made, cell.seed)
@@ -159,6 +161,8 @@ class Runner:
             and threat.mode in POINT_MODES
         ):
             changes = changes | self._once(Certify(shard, threat.mode), judge, shard.digest, threat.mode)
+        if cell.attacks and cell.given is None:
+            changes = changes | {"queries": queries}
         source = (
             self._answers(cell.source, shard, cell.seed)["prediction"] if cell.target.source else shard.labels
         )

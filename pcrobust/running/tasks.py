@@ -46,14 +46,17 @@ class Generate:
     given: Samples | None  # the attacked clouds, if they were made elsewhere
 
     def run(self, model: Examined, device: torch.device, advance: Advance) -> Entry:
+        counts = {}
         if self.given:
             made, notes = self.given, dict[str, Any](seconds=0, findings={})
             advance(1)
         else:
             attack = ShardAttack(self.attack, model, self.seed, device)
             made, notes = attack.run(self.clouds, lambda done: advance(done / len(self.clouds)))
+            counts["queries"] = np.array([attack.queries[name] for name in made.ids])
         entry = Entry.of_clouds(made, notes | {"reactions": model.traits.reactions})
-        entry.arrays.update(model.answers(made, device, self.seed)._asdict(), clean_logits=self.clean_logits)
+        entry.arrays.update(model.answers(made, device, self.seed)._asdict(), **counts)
+        entry.arrays["clean_logits"] = self.clean_logits
         return entry
 
 

@@ -9,10 +9,12 @@ from typing import Any, NamedTuple
 from pcrobust.clouds import Clouds
 from pcrobust.errors import InputError
 from pcrobust.models.classifier import Classifier
+from pcrobust.plugins.chain import Chain
 from pcrobust.plugins.contracts import (
     Attack,
     AttackScheme,
     Dataset,
+    Defense,
     Metric,
     Model,
     Network,
@@ -25,11 +27,12 @@ from pcrobust.plugins.registry import Registry
 from pcrobust.suites.sweep import Swept
 from pcrobust.support.files import printable
 from pcrobust.support.hashing import digest
-from pcrobust.threat import POINT_MODES, Threat
+from pcrobust.threat import MOVE_BOUNDS, POINT_MODES, Threat
 
 TRAINING_KEYS = ("scheme", "trained_on")
 _UNLABELLED = ("name", "limit", "version", "class_names")
 _LONGEST_SHOWN = 40  # characters of a label
+MOST_LINKS = 16  # of a chain of defenses
 DEFAULT_SCHEME, NO_DEFENSE = "standard", "none"
 # For a spot check; after gradients were repaired or a spot check won; and where no gradient attack could run.
 FALLBACK_QUERIES = 100, 1000, 5000
@@ -112,6 +115,18 @@ def choose[P: Plugin](kind: type[P], entry: Any, registry: Registry, folder: Pat
     return Choice(plugin, _label(plugin, entry))
 
 
+def choose_defense(entry: Any, registry: Registry, folder: Path | None = None) -> Choice[Defense]:
+    """A list is a chain."""
+    if not isinstance(entry, list | tuple):
+        return choose(Defense, entry, registry, folder)
+    if not 0 < len(entry) <= MOST_LINKS:
+        raise InputError(f"a chain has 1 to {MOST_LINKS} defenses, not {len(entry)}")
+    links = [choose(Defense, link, registry, folder) for link in entry]
+    if len(links) == 1:
+        return links[0]
+    return Choice(Chain(links=tuple(link.plugin for link in links)), "+".join(link.label for link in links))
+
+
 def choose_model(entry: Any, registry: Registry, folder: Path | None = None) -> ModelChoice:
     """A model entry holds the model's parameters, and may name a `scheme` and what it is `trained_on`."""
     own = {key: entry[key] for key in TRAINING_KEYS if key in entry} if isinstance(entry, Mapping) else {}
@@ -151,9 +166,17 @@ def choose_attack(entry: Any, shared: Threat, registry: Registry, folder: Path |
         raise InputError(f"attack {attack.name} has no {threat.mode} mode; it has {', '.join(attack.modes)}")
     if stray := threat.stray_limits():
         raise InputError(f"attack {attack.name} is in {threat.mode} mode, which has no {' or '.join(stray)}")
+    if not threat.radius and threat.bound in MOVE_BOUNDS:
+        raise InputError(f"attack {attack.name} has the bound {threat.bound}, but no radius")
+    if threat.bound in MOVE_BOUNDS and threat.mode != "move":
+        raise InputError(f"attack {attack.name} is in {threat.mode} mode, which has no {threat.bound} bound")
+    if threat.bound not in attack.bounds:
+        able = [name for name, kind in registry.classes(Attack).items() if threat.bound in kind.bounds]
+        raise InputError(f"attack {attack.name} has no {threat.bound} bound; these do: {', '.join(able)}")
     target = attack.target if isinstance(attack, TargetableAttack) else None
     searches = [search for queries in FALLBACK_QUERIES if (search := registry.fallback(queries, target))]
-    may_need_them = searches and attack.needs_gradients and threat.mode in POINT_MODES
+    can_search = searches and threat.mode in POINT_MODES and threat.bound in searches[0].bounds
+    may_need_them = can_search and attack.needs_gradients
     return AttackChoice(
         attack, _label(attack, entry), threat, Fallbacks(*searches) if may_need_them else None
     )

@@ -31,6 +31,8 @@ def suite_schema(registry: Registry) -> Schema:
         parts[plural] = {"anyOf": forms}
         if plural in experiment:
             experiment[plural] = _one_or_more({"$ref": f"#/$defs/{plural}"})
+    chain = {"type": "array", "items": {"$ref": "#/$defs/defenses"}, "minItems": 1}
+    experiment["defenses"]["anyOf"][1]["items"] = {"anyOf": [chain["items"], chain]}
     experiment["transfer_to"] = experiment["models"]
     suite = parts.pop("SuiteFile")
     for fields, name in (experiment, "published"), (suite["properties"], "plugins"):

@@ -16,6 +16,7 @@ from pcrobust.suites.choices import (
     Choice,
     ModelChoice,
     choose,
+    choose_defense,
     choose_metrics,
     choose_model,
     swept_attack,
@@ -158,7 +159,7 @@ def _resolve(
         for swept in entry.sweep.threats()
     ]
     attacks = [attack for each in zip(*steps, strict=True) for attack in each]
-    defenses = told_apart([choose(Defense, item, registry, folder) for item in entry.defenses])
+    defenses = told_apart([choose_defense(item, registry, folder) for item in entry.defenses])
     for choices in datasets, pairings, steps[0], defenses:
         label, count = Counter(choice.label for choice in choices).most_common(1)[0]
         if count > 1:

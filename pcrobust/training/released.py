@@ -53,6 +53,8 @@ def _identity(plugin: Plugin, params: dict[str, Any]) -> str:
     file = getattr(sys.modules.get(type(plugin).__module__), "__file__", None)
     hashes = [_FILE_HASHES.get(plugin.name) or _hash(Path(file))] if file else []
     version = plugin.version
+    if plugin.name == "pgd" and not params["momentum"]:  # which that release did not have
+        params = {name: value for name, value in params.items() if name != "momentum"}
     if plugin.name == "frontier":  # training goes on against today's
         version, params = 2, {name: value for name, value in params.items() if name != "effort"}
     return digest(plugin.name, version, params, digest(hashes))

@@ -18,6 +18,7 @@ from pcrobust_builtin.attacks.sticks import Sticks
 from pcrobust_builtin.attacks.stored.attack import Stored
 from pcrobust_builtin.attacks.wicker import Wicker
 from pcrobust_builtin.attacks.xiang import Xiang
+from pcrobust_builtin.datasets.corrupted import ModelNet40C, ModelNetC
 from pcrobust_builtin.datasets.files import Files
 from pcrobust_builtin.datasets.modelnet40 import ModelNet40
 from pcrobust_builtin.datasets.scanobjectnn import ScanObjectNN
@@ -95,7 +96,7 @@ def pcrobust_models() -> list[type[Model]]:
 
 @hookimpl
 def pcrobust_datasets() -> list[type[Dataset]]:
-    return [Files, ModelNet40, ScanObjectNN, ShapeNet, Shapes]
+    return [Files, ModelNet40, ModelNet40C, ModelNetC, ScanObjectNN, ShapeNet, Shapes]
 
 
 @hookimpl

@@ -8,7 +8,11 @@ from torch import nn
 import pcrobust
 from pcrobust import Clouds
 from pcrobust.attacks import surface_normals
+from pcrobust.testing import TinyPool, check_attack
 from pcrobust_builtin.attacks import aof
+from pcrobust_builtin.attacks.si_adv import SIAdv
+from pcrobust_builtin.datasets.shapes import Shapes
+from tests import toys
 
 DRAWS = np.random.default_rng(0).normal(size=(128, 3))
 SPHERE = np.vstack([DRAWS, -DRAWS]).astype(np.float32)
@@ -95,3 +99,34 @@ def test_momentum_carries_pgd_on_where_the_gradient_ends():
         for momentum in (0, 1)
     )
     assert (plain, carried) == (False, True)
+
+
+def test_si_adv_by_scores_is_the_plain_search(pointnet):
+    samples = Shapes(per_class=1, points=64).load(None).select([0, 3])
+    victim = pcrobust.wrap(toys.Shell(TinyPool(), lambda inner, points: inner(points).detach()))
+    labels = victim(Clouds.from_arrays(samples.points)).argmax(1)
+    attack = {"name": "si_adv", "surrogate": "pointnet"}
+    result = pcrobust.evaluate(victim, samples.points, labels, attack)
+    for cloud, label, found, queries in zip(
+        samples.points, labels[:, None], result.adversarial, result.records["queries"], strict=True
+    ):
+        points = torch.tensor(cloud)[None].requires_grad_()
+        logits, normals = pointnet(points), surface_normals(Clouds.from_arrays([cloud]))[0]
+        gradient = torch.autograd.grad(-pcrobust.margin(logits, logits.argmax(1)), points)[0][0]
+        along = gradient - (gradient * normals).sum(1, keepdim=True) * normals
+        points, lowest, asked = points.detach(), pcrobust.margin(victim(points), label), 1
+        for row in along.norm(dim=1).argsort(descending=True)[: along.any(1).sum()]:
+            for sign in (1, -1) if lowest > -1e-3 else ():
+                tried, asked = points.clone(), asked + 1
+                tried[0, row] += sign * 0.32 * along[row] / along[row].norm()
+                if (margin := pcrobust.margin(victim(tried), label)) < lowest:
+                    points, lowest = tried, margin
+                    break
+        assert queries == asked > 2 and np.allclose(found, points[0], atol=1e-4)
+    assert result.summary["gradient_free"] and not result.summary["no_gradients"]
+
+
+def test_si_adv_by_scores_keeps_the_contract_and_names_a_bad_surrogate():
+    check_attack(SIAdv(surrogate="pointnet"))
+    with pytest.raises(pcrobust.InputError, match="surrogate cannot be loaded.*Did you mean 'dgcnn'"):
+        SIAdv.parse({"surrogate": "dgcn"}, "attack")

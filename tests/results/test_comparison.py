@@ -143,3 +143,16 @@ def test_the_shared_rows_and_clouds_are_compared(run):
 def test_results_of_0_3_0_can_be_compared():
     found = pcrobust.compare(RELEASED / "quick", shutil.copytree(RELEASED / "quick", "copy"))
     assert [(change.before, change.after) for change in found.changes] == [(1, 1), (0, 0)] * 2
+
+
+def test_a_parameter_that_a_run_predates_matters_only_if_it_is_on(run):
+    def pgd(folder, **settings):
+        return run(folder, limit=2, models=["ceiling"], datasets=["rings"], attacks=[attack | settings])
+
+    attack = {"name": "pgd", "label": "pgd", "steps": 1}
+    file = Path(pgd("old"), "results.json")
+    stored = json.loads(file.read_text())
+    del stored["rows"][0]["params"]["momentum"]
+    file.write_text(json.dumps(stored))
+    assert not pcrobust.compare("old", pgd("same")).uncompared
+    assert "momentum is None in A" in pcrobust.compare("old", pgd("other", momentum=1)).uncompared[0][1]

@@ -63,10 +63,16 @@ def test_a_checkpoint_resumes_to_the_weights_that_its_release_reached(cli, schem
     torch.testing.assert_close(resumed.tensors, released.tensors, rtol=2e-3, atol=2e-3)
 
 
-def test_a_checkpoint_resumes_though_its_attack_has_a_new_version(cli):
+@pytest.mark.parametrize(
+    ("attack", "scheme"),
+    [
+        ("frontier", "{name: adversarial, attack: {name: frontier, steps: 4, searches: 1, points: 2}}"),
+        ("pgd", "adversarial"),
+    ],
+)
+def test_a_checkpoint_resumes_though_its_attack_has_changed(cli, attack, scheme):
     shutil.copytree(RELEASED / "training", ".", dirs_exist_ok=True)
-    Path("frontier.epoch3").rename("resumed.checkpoint")
-    scheme = "{name: adversarial, attack: {name: frontier, steps: 4, searches: 1, points: 2}}"
+    Path(f"{attack}.epoch3").rename("resumed.checkpoint")
     options = "--recipe", "{epochs: 4, batch_size: 6}", "--scheme", scheme, "--out", "resumed.safetensors"
     result = cli("train", MODEL, "--dataset", DATASET, *options)
     assert result.exit_code == 0 and "1 of 4 epochs to go" in result.output, result.output

@@ -7,20 +7,20 @@ from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 from scipy.spatial import KDTree
 from torch import Tensor
 
-from pcrobust import Classifier, CloudRandom, Clouds, TargetableAttack, Threat
-from pcrobust.attacks import capped, hinge
+from pcrobust import Classifier, CloudRandom, Clouds, Threat
+from pcrobust.attacks import hinge
+from pcrobust_builtin.attacks.capping import CappedAttack
 
-DEFAULT_CAP = 0.18
 NEIGHBOURS = 30
 START_NOISE = 1e-7
 MOST_DENSE_POINTS = 2048  # a dense solver's time grows with the cube
 
 
-class AOF(TargetableAttack):
+class AOF(CappedAttack):
     """Moves the cloud's coarse shape, until the cloud and that shape alone both mislead."""
 
     name = "aof"
-    keeps_limits = False
+    authors_cap = 0.18
 
     frequencies: int = Field(100, ge=1, le=1024)
     """How many of the lowest frequencies of the neighbour graph make the coarse shape."""
@@ -34,8 +34,6 @@ class AOF(TargetableAttack):
     """Adam's rate."""
     confidence: NonNegativeFloat = 30.0
     """How far past the boundary it keeps pushing, in logits."""
-    cap: PositiveFloat | None = None
-    """The longest shift. Default: the threat's radius, or else 0.18."""
 
     @property
     def model_calls(self) -> int:
@@ -44,7 +42,7 @@ class AOF(TargetableAttack):
     def run(
         self, model: Classifier, clouds: Clouds, labels: Tensor, threat: Threat, random: CloudRandom
     ) -> Clouds:
-        goal, clean, cap = self.goal(model, labels), clouds.xyz, self.cap or threat.radius or DEFAULT_CAP
+        goal, clean = self.goal(model, labels), clouds.xyz
         basis = clean.new_zeros(*clouds.mask.shape, self.frequencies)
         for own, points in zip(basis, clouds.to_arrays(), strict=True):
             vectors = lowest_frequencies(points[:, :3], self.frequencies)
@@ -68,7 +66,7 @@ class AOF(TargetableAttack):
                     # The last term keeps a graph where both hinges are flat.
                     (losses[0].lerp(losses[1], self.coarse_share).sum() + 0 * coarse.sum()).backward()
                     optimiser.step()
-                    xyz = clean + capped(coarse.detach() + fine - clean, cap)
+                    xyz = clean + self.within_cap(coarse.detach() + fine - clean, threat)
         return clouds.with_xyz(best)
 
 

@@ -4,18 +4,18 @@ import torch
 from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
 from torch import Tensor
 
-from pcrobust import Classifier, CloudRandom, Clouds, TargetableAttack, Threat
-from pcrobust.attacks import capped, hinge, nearest_sq, outlying_gaps, surface_normals
+from pcrobust import Classifier, CloudRandom, Clouds, Threat
+from pcrobust.attacks import hinge, nearest_sq, outlying_gaps, surface_normals
+from pcrobust_builtin.attacks.capping import CappedAttack
 
-DEFAULT_CAP = 0.1
 NEIGHBOURS = 5
 
 
-class KNN(TargetableAttack):
+class KNN(CappedAttack):
     """Moves every point, with a penalty on those that stray from their neighbours."""
 
     name = "knn"
-    keeps_limits = False
+    authors_cap = 0.1
 
     steps: PositiveInt = 2500
     """Adam steps."""
@@ -27,8 +27,6 @@ class KNN(TargetableAttack):
     """The weight of each point's squared distance from the clean cloud."""
     gap_weight: NonNegativeFloat = 5.0
     """The weight of a stray point's mean squared distance to its 5 nearest."""
-    cap: PositiveFloat | None = None
-    """The longest shift. Default: the threat's radius, or else 0.1."""
 
     @property
     def model_calls(self) -> int:
@@ -38,7 +36,7 @@ class KNN(TargetableAttack):
         self, model: Classifier, clouds: Clouds, labels: Tensor, threat: Threat, random: CloudRandom
     ) -> Clouds:
         goal, normals = self.goal(model, labels), surface_normals(clouds)
-        cap, shifts = self.cap or threat.radius or DEFAULT_CAP, torch.zeros_like(clouds.xyz).requires_grad_()
+        shifts = torch.zeros_like(clouds.xyz).requires_grad_()
         optimiser = torch.optim.Adam([shifts], lr=self.learning_rate, fused=True)
         for _ in range(self.steps):
             moved = clouds.with_xyz(clouds.xyz + shifts)
@@ -49,5 +47,5 @@ class KNN(TargetableAttack):
             optimiser.step()
             with torch.no_grad():
                 inward = (shifts * normals).sum(-1, keepdim=True).clamp(max=0) * normals
-                shifts.copy_(capped(shifts - inward, cap))
+                shifts.copy_(self.within_cap(shifts - inward, threat))
         return clouds.with_xyz(clouds.xyz + shifts.detach())

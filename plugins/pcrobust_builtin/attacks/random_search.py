@@ -1,5 +1,8 @@
 """A sparse attack that needs only scores, after Sparse-RS (Croce et al., AAAI 2022)."""
 
+import math
+from typing import get_args
+
 import torch
 from pydantic import NonNegativeInt, PositiveInt
 from torch import Tensor
@@ -8,6 +11,7 @@ from pcrobust import Classifier, CloudRandom, Clouds, TargetableAttack, Threat
 from pcrobust.attacks import (
     SAFE_MARGIN,
     Best,
+    Bound,
     Slots,
     most_points,
     nearest_sq,
@@ -28,6 +32,7 @@ class RandomSearch(TargetableAttack):
     name = "random_search"
     version = 2
     modes = ("move", "add", "drop")
+    bounds = get_args(Bound)
     needs_gradients = False
     default_threat = Threat(points=DEFAULT_POINTS, radius=0.1)
 
@@ -83,6 +88,10 @@ def _mutate(
     slots: Slots, wanted: Tensor, query: int, radius: Tensor, away: Tensor, random: CloudRandom
 ) -> None:
     size, count, limit = slots.xyz.shape[1], slots.used.shape[1], radius[:, None, None]
+    if slots.threat.bound == "linf":  # out to the corners
+        limit = limit * math.sqrt(3)
+    if slots.threat.bound == "l2":  # an even share for each point
+        limit = limit / wanted.clamp(min=1).sqrt()[:, None, None]
     changing = (wanted // (4 + query // 8)).clamp(min=1)  # many points at first, and single ones later
     slots.usefulness[:] = random.uniform(count)
     if query % 3 == 2 and slots.threat.mode != "drop":

@@ -1,12 +1,15 @@
 """What the attacks that bisect the weight of a distance share."""
 
+from typing import get_args
+
 from pydantic import PositiveFloat, PositiveInt
 
 from pcrobust import TargetableAttack
-from pcrobust.attacks import WeightSearch
+from pcrobust.attacks import Bound, WeightSearch
 
 
 class WeightSearchAttack(TargetableAttack):
+    bounds = get_args(Bound)  # it seeks the least distance, and leaves the radius to the referee
     keeps_limits = False
 
     rounds: PositiveInt

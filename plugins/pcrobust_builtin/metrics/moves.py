@@ -16,7 +16,7 @@ class L2(Metric):
     unit = "radii"
 
     def measure(self, pair: CloudPair) -> float:
-        return float(np.linalg.norm(_moves(pair)))
+        return pair.l2
 
 
 class Linf(Metric):
@@ -27,7 +27,7 @@ class Linf(Metric):
     unit = "radii"
 
     def measure(self, pair: CloudPair) -> float:
-        return float(np.abs(_moves(pair)).max())
+        return pair.linf
 
 
 class EMD(Metric):
@@ -46,7 +46,3 @@ class EMD(Metric):
         new, gone = scipy.optimize.linear_sum_assignment(costs)
         surplus = np.delete(pair.outward, new).sum() + np.delete(pair.inward, gone).sum()
         return float(costs[new, gone].sum() + surplus) / max(len(pair.clean), len(pair.attacked))
-
-
-def _moves(pair: CloudPair) -> np.ndarray:
-    return np.asarray(pair.attacked - pair.clean[pair.sources])

@@ -55,7 +55,8 @@ class DGCNNClassifier(Classifier):
     def prepare(self, clouds: Clouds) -> Prepared:
         if not has_edits(self, clouds):
             return super().prepare(clouds)
-        start = partial(CommittedDGCNN, list(self.edges), self.embed, self.neighbours)
+        edges = [edge for edge in self.edges if isinstance(edge, EdgeConv)]
+        start = partial(CommittedDGCNN, edges, self.embed, self.neighbours)
         return OneByOne(
             start, lambda edited: network_input(edited, 3, self), lambda _, pooled: self.head(pooled)
         )
