@@ -13,6 +13,7 @@ from pcrobust.clouds import Clouds
 from pcrobust.data.samples import Samples
 from pcrobust.errors import EvaluationError
 from pcrobust.generating.gradient_check import less_misleading, margins_and_gradient, repaired, usable
+from pcrobust.generating.shortcutting import with_shortcuts
 from pcrobust.generating.turning_normals import TurningNormals
 from pcrobust.generating.unit_frame import InUnitFrame
 from pcrobust.geometry.frame import from_unit_ball
@@ -43,7 +44,8 @@ def generate(
 ) -> Generated:
     """`advance` hears of the clouds done. Clouds that lack a gradient that it needs come back unchanged."""
     attack_seed = derive_seed("attack", seed, list(batch.ids))
-    with seeded(attack_seed, device), torch.inference_mode(False), torch.enable_grad():
+    shortcuts = with_shortcuts(source, batch.points[0].shape, device)
+    with shortcuts, seeded(attack_seed, device), torch.inference_mode(False), torch.enable_grad():
         turns_normals = threat.mode == "rotate" and any(map(normal_channels, batch.points))
         inner = TurningNormals(source.stand_in(), batch) if turns_normals else source.stand_in()
         framed = InUnitFrame(inner, random, batch, device)

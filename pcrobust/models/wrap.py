@@ -1,11 +1,13 @@
 """Turns any torch module into a classifier."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from typing import Any, Self
 
 import torch
 from torch import Tensor, nn
 from torch.export import ExportedProgram
+from torch.utils._pytree import tree_map_only
 
 from pcrobust.clouds import Clouds
 from pcrobust.errors import InputError, explain
@@ -14,6 +16,8 @@ from pcrobust.models.calling import dense_arguments, flat_arguments
 from pcrobust.models.classifier import Classifier
 from pcrobust.models.exported import Size, input_sizes, with_settable_mode
 from pcrobust.models.framing import framed
+from pcrobust.models.shortcuts.calls import Shortcuts
+from pcrobust.models.shortcuts.deferred import computed
 from pcrobust.models.wrapping import Layout, Sampling, SingleScore, Wrapping
 from pcrobust.support.devices import is_device_fault
 
@@ -48,6 +52,9 @@ def wrap(
 
 
 class Wrapped(Classifier):
+    takes_shortcuts = False  # only while an attack runs
+    shortcuts_hold: bool | None = None  # once they have been checked
+
     def __init__(self, module: nn.Module, wrapping: Wrapping) -> None:
         super().__init__()
         self.module, self.wrapping, self.class_names = module, wrapping, wrapping.class_names
@@ -99,7 +106,7 @@ class Wrapped(Classifier):
         """`shape`: how many clouds, points and channels the arguments hold."""
         count, size, channels = shape
         try:
-            scores = first_scores(self.module(*arguments), self.wrapping.output)
+            scores = self._output(arguments, count)
         except _REFUSALS as error:
             if is_device_fault(error):
                 raise
@@ -127,6 +134,16 @@ class Wrapped(Classifier):
                 f"the model gave {scores.shape[1]} scores, but has {len(self.class_names)} class names"
             )
         return scores
+
+    def _output(self, arguments: tuple[Any, ...], count: int) -> Any:
+        if self.takes_shortcuts:
+            copies = tree_map_only(Tensor, Tensor.clone, arguments)  # a module may write to its input
+            with suppress(*_REFUSALS), Shortcuts(count):
+                scores = computed(first_scores(self.module(*copies), self.wrapping.output))
+                if not scores.isnan().any():
+                    return scores
+            self.takes_shortcuts = self.shortcuts_hold = False
+        return first_scores(self.module(*arguments), self.wrapping.output)
 
     def _two_classes(self, score: Tensor) -> Tensor:
         if self.wrapping.single_score is None:

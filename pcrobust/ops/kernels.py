@@ -14,6 +14,11 @@ def full_precision(like: Tensor) -> torch.autocast:
     return torch.autocast(like.device.type, enabled=False)
 
 
+def suits_numpy(values: Tensor) -> bool:
+    """NumPy sorts and selects with vector instructions, but on one thread."""
+    return values.device.type == "cpu" and torch.get_num_threads() <= 2
+
+
 def take_rows(values: Tensor, rows: Tensor) -> Tensor:
     """Pick `rows` (B, K) from each cloud's `values` (B, N, C)."""
     return values.gather(1, rows[..., None].expand(-1, -1, values.shape[-1]))

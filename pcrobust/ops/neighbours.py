@@ -10,7 +10,7 @@ import torch
 from scipy.spatial import KDTree
 from torch import Tensor
 
-from pcrobust.ops.kernels import full_precision, take_rows
+from pcrobust.ops.kernels import full_precision, suits_numpy, take_rows
 from pcrobust.ops.pooling import max_over_points, scores_at_once
 
 # On a CPU, a tree is faster than comparing every pair beyond about this many pairs per cloud.
@@ -49,7 +49,7 @@ def k_nearest(points: Tensor, mask: Tensor, k: int, centres: Tensor | None = Non
     for clouds, queries in _pieces(count, centres.shape[1], size, points.device):
         with full_precision(points):
             closeness = torch.baddbmm(bias[clouds], centres[clouds, queries], points[clouds].mT)
-        rows[clouds, queries, :size] = _largest(closeness, min(k, size))
+        rows[clouds, queries, :size] = largest_columns(closeness, min(k, size))
     return rows.where(rows < mask.sum(1)[:, None, None], 0)
 
 
@@ -113,11 +113,11 @@ def _first_below(values: Tensor, limit: Tensor, k: int) -> Tensor:
     return torch.from_numpy(columns.clip(max=size)).view(*values.shape[:-1], k)
 
 
-def _largest(scores: Tensor, k: int) -> Tensor:
+def largest_columns(scores: Tensor, k: int) -> Tensor:
     """The columns of each row's k largest scores. They lie in the k groups with the largest maxima."""
     size = scores.shape[-1]
     members = math.isqrt(size // k)
-    if members < 9:
+    if members < (9 if suits_numpy(scores) else 4):
         return _top(scores, k)
     groups = size // members
     maxima = scores[..., : members * groups].unflatten(-1, (members, groups)).amax(-2)
@@ -129,9 +129,9 @@ def _largest(scores: Tensor, k: int) -> Tensor:
 
 
 def _top(scores: Tensor, k: int) -> Tensor:
-    if scores.device.type != "cpu":
+    if not suits_numpy(scores):
         return scores.topk(k, sorted=False).indices
-    return torch.from_numpy(np.argpartition(scores.numpy(), -k)[..., -k:])  # which is vectorised
+    return torch.from_numpy(np.argpartition(scores.numpy(), -k)[..., -k:])
 
 
 def _pieces(count: int, queries: int, size: int, device: torch.device) -> Iterator[tuple[slice, slice]]:

@@ -8,6 +8,7 @@ import torch
 
 from pcrobust.clouds import Clouds
 from pcrobust.data.samples import Samples
+from pcrobust.generating.shortcutting import with_shortcuts
 from pcrobust.models.classifier import Classifier
 from pcrobust.planning.cells import Cell
 from pcrobust.support.randomness import seeded
@@ -30,7 +31,8 @@ class Estimator:
             shard = cell.target.shards[0]
             key = (cell.source.key, len(shard.points[0]))
             if key not in self._known:
-                self._known[key] = self._step(cell.source.classifier.stand_in(), shard)
+                with with_shortcuts(cell.source.classifier, shard.points[0].shape, self._device):
+                    self._known[key] = self._step(cell.source.classifier.stand_in(), shard)
             step = self._known[key]
         return step * (cell.attack.plugin.model_calls or _CALLS_IF_UNSTATED)
 

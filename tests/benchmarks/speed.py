@@ -11,11 +11,13 @@ from pcrobust.support.allocator import keep_freed_memory
 from pcrobust.support.devices import describe_device
 from tests.benchmarks.baseline import minimal, steps
 from tests.benchmarks.edits import edits
+from tests.benchmarks.modules import modules
 from tests.benchmarks.sweeps import plugins, readers, scaling, training
 from tests.benchmarks.timing import SIZES
 
 SECTIONS = {
-    section.__name__: section for section in (steps, edits, minimal, scaling, plugins, readers, training)
+    section.__name__: section
+    for section in (steps, modules, edits, minimal, scaling, plugins, readers, training)
 }
 
 
