@@ -43,7 +43,7 @@ def test_logits_and_gradients_equal_the_cpus(name, samples):
         *(({"name": "minimal", "mode": mode, "steps": 60}, None) for mode in ("move", "add")),
         *(
             ({"name": name, "rounds": 1, "steps": 20}, None)
-            for name in ("xiang", "sinks", "geoa3", "aof", "hit_adv")
+            for name in ("xiang", "sinks", "geoa3", "aof", "advpc", "hit_adv")
         ),
         *(({"name": name, "steps": 20}, None) for name in ("knn", "si_adv")),
         *(({"name": name, "queries": 30}, None) for name in ("random_search", "rotation")),

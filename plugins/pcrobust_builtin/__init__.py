@@ -1,6 +1,7 @@
 """pcrobust's own methods, registered as anyone else's are."""
 
 from pcrobust import Attack, Dataset, Defense, Metric, Model, Scheme, hookimpl
+from pcrobust_builtin.attacks.advpc.attack import AdvPC
 from pcrobust_builtin.attacks.aof import AOF
 from pcrobust_builtin.attacks.corruption import Corruption
 from pcrobust_builtin.attacks.frontier.attack import Frontier
@@ -53,6 +54,7 @@ from pcrobust_builtin.training.standard import Standard
 @hookimpl
 def pcrobust_attacks() -> list[type[Attack]]:
     return [
+        AdvPC,
         AOF,
         Corruption,
         Frontier,

@@ -23,7 +23,10 @@ PGD = {"name": "pgd", "steps": 3}
 ATTACKS = [
     {"name": "minimal", "steps": 10},
     {"name": "frontier", "steps": 8, "searches": 1, "radius": 1, "points": 50},
-    *({"name": name, "rounds": 1, "steps": 10} for name in ("xiang", "sinks", "geoa3", "aof", "hit_adv")),
+    *(
+        {"name": name, "rounds": 1, "steps": 10}
+        for name in ("xiang", "sinks", "geoa3", "aof", "advpc", "hit_adv")
+    ),
     *({"name": name, "steps": 10} for name in ("knn", "si_adv")),
     *({"name": name, "queries": 10} for name in ("random_search", "rotation")),
     *({"name": name, "points": 30} for name in ("wicker", "saliency")),

@@ -63,6 +63,7 @@ class FourWalls(nn.Module):
         {"name": "knn", "steps": 60, "learning_rate": 0.01, "cap": 0.5},
         {"name": "geoa3", "rounds": 2, "steps": 60},
         {"name": "aof", "rounds": 1, "steps": 60, "cap": 0.5},
+        {"name": "advpc", "rounds": 1, "steps": 60, "cap": 0.5},
         {"name": "hit_adv", "rounds": 2, "steps": 30},
         {"name": "frontier", "radius": 0.5, "steps": 20},
         {"name": "random_search", "radius": 0.5, "points": 3},

@@ -10,6 +10,7 @@ from pcrobust import Clouds
 from pcrobust.attacks import surface_normals
 from pcrobust.testing import TinyPool, check_attack
 from pcrobust_builtin.attacks import aof
+from pcrobust_builtin.attacks.advpc.attack import AdvPC
 from pcrobust_builtin.attacks.si_adv import SIAdv
 from pcrobust_builtin.datasets.shapes import Shapes
 from tests import toys
@@ -130,3 +131,17 @@ def test_si_adv_by_scores_keeps_the_contract_and_names_a_bad_surrogate():
     check_attack(SIAdv(surrogate="pointnet"))
     with pytest.raises(pcrobust.InputError, match="surrogate cannot be loaded.*Did you mean 'dgcnn'"):
         SIAdv.parse({"surrogate": "dgcn"}, "attack")
+
+
+def test_advpc_makes_the_copy_mislead_too(pointnet):
+    samples = Shapes(per_class=1, points=256).load(None).select([0, 4, 9])
+    clean, labels = Clouds.from_arrays(samples.points), samples.labels
+
+    def copies_right(share):
+        attack = AdvPC(rounds=1, steps=25, view_share=share)
+        result = pcrobust.evaluate(pointnet, samples.points, labels, attack)
+        assert result.success.all()
+        copies = attack.view(clean).shown(Clouds.from_arrays(result.adversarial).xyz)
+        return (pointnet(copies).argmax(1).numpy() == labels).sum()
+
+    assert copies_right(0.25) == 0 < copies_right(0)

@@ -1,0 +1,60 @@
+"""Trains the autoencoder of `advpc`: python -m pcrobust_builtin.training.autoencoder MODELNET40 OUT"""
+
+from pathlib import Path
+
+import click
+import numpy as np
+import torch
+from torch import Tensor
+
+from pcrobust import Clouds, Recipe
+from pcrobust.attacks import nearest_sq
+from pcrobust.models import Weights, choose_device, half_precision, load_tensors, seeded, write_weights
+from pcrobust_builtin.attacks.advpc.autoencoder import POINTS, Autoencoder
+from pcrobust_builtin.datasets.modelnet40 import ModelNet40
+from pcrobust_builtin.training.punet import chamfer_error
+
+BATCH_SIZE, LEARNING_RATE = 16, 3e-3
+SOME_POINTS = 192  # per cloud, that an update encodes and measures from
+
+
+def train(clouds: Tensor, updates: int) -> Autoencoder:
+    network, varied = Autoencoder().to(clouds.device), Recipe(rotate=False).augment
+    optimiser = torch.optim.Adam(network.parameters(), fused=True)
+    schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, LEARNING_RATE, updates, pct_start=0.1)
+    for update in range(updates):
+        surface = varied(clouds[torch.randint(len(clouds), (BATCH_SIZE,))].cpu()).to(clouds.device)
+        some = torch.randperm(POINTS)[:SOME_POINTS]
+        # A maximum grows with the points, so the last updates see them all.
+        copy = network(surface[:, some] if update < 0.95 * updates else surface)
+        outward = nearest_sq(copy[:, some], Clouds.from_tensor(surface))
+        inward = nearest_sq(surface[:, some], Clouds.from_tensor(copy))
+        optimiser.zero_grad()
+        (outward + inward).mean(1).sqrt().mean().backward()
+        optimiser.step()
+        schedule.step()
+    return network
+
+
+@click.command()
+@click.argument("folder", type=click.Path(file_okay=False, path_type=Path))
+@click.argument("out", type=click.Path(dir_okay=False, path_type=Path))
+@click.option("--updates", type=click.IntRange(min=20), default=2500, show_default=True)
+def main(folder: Path, out: Path, updates: int) -> None:
+    if out.exists() or out.suffix != ".safetensors":
+        raise click.UsageError(f"{out} must be a new file that ends in .safetensors")
+    known, unseen = (
+        torch.from_numpy(np.stack(ModelNet40(split=split).load(folder).points)) for split in ("train", "test")
+    )
+    device = choose_device(None)
+    with seeded(0, device):
+        tensors = half_precision(train(known.to(device), updates))
+    network = load_tensors(Autoencoder(), tensors).eval().requires_grad_(False)
+    error = float(torch.cat([chamfer_error(network(part), part) for part in unseen.split(8)]).mean())
+    card = {"model": "autoencoder", "dataset": "modelnet40", "updates": updates, "test_chamfer_sq": error}
+    write_weights(out, Weights(tensors, card))
+    click.echo(f"{out}: Chamfer error {error:.3g} on the test clouds.")
+
+
+if __name__ == "__main__":
+    main()
