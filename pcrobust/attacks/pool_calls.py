@@ -24,18 +24,20 @@ class PoolCall:
     inputs: Tensor  # (B, N, C)
     weight: Tensor | None = None
     before: PerPoint | None = None
+    after: PerPoint | None = None
 
     def features(self, x: Tensor) -> Tensor:
         x = self.before(x) if self.before else x
-        return x if self.weight is None else pointwise(x, self.weight)
+        x = x if self.weight is None else pointwise(x, self.weight)
+        return self.after(x) if self.after else x
 
     def split(self, size: int, maxima: Tensor | None = None) -> tuple[Tensor, Tensor]:
         """The maxima (B, D) of the first `size` points, unless they are given, and the rest's features."""
         first, rest = self.inputs[:, :size], self.inputs[:, size:]
         if self.weight is not None:
-            return linear_max(first, self.weight, self.before) if maxima is None else maxima, self.features(
-                rest
-            )
+            if maxima is None:
+                maxima = linear_max(first, self.weight, self.before, self.after)
+            return maxima, self.features(rest)
         # One gather in the module's own layout: a gradient in another would slow every layer before it.
         across = self.inputs.stride(1) == 1
         winners = first.detach().max(1).indices if across else max_over_points(first.detach())[1]

@@ -94,10 +94,17 @@ def pool_winners(x: Tensor, weight: Tensor, before: PerPoint | None = None) -> t
     return best, winners.gather(0, piece_of_best[None])[0]
 
 
-def linear_max(x: Tensor, weight: Tensor, before: PerPoint | None = None) -> Tensor:
-    """`(before(x) @ weight.T).amax(1)` for `x` (B, N, C), with a backward pass that touches winners only."""
+def linear_max(
+    x: Tensor, weight: Tensor, before: PerPoint | None = None, after: PerPoint | None = None
+) -> Tensor:
+    """`(before(x) @ weight.T).amax(1)` for `x` (B, N, C), with a backward pass that touches winners only.
+
+    `after` belongs inside the maximum. It must treat each channel on its own, and never fall.
+    """
     if has_torch_function_unary(x):  # lets `PoolsReplaced` see the call as a whole
-        return handle_torch_function(linear_max, (x,), x, weight, before)
+        return handle_torch_function(linear_max, (x,), x, weight, before, after)
+    if after:
+        return after(linear_max(x, weight, before))
     if before and x.device.type != "cpu":
         x, before = before(x), None  # counting the winners would make a GPU wait for the host
     maxima, winners = pool_winners(x, weight, before)

@@ -6,7 +6,8 @@ from torch import nn
 from torch.nn import functional
 
 import pcrobust
-from pcrobust.attacks import has_only_pools
+from pcrobust import Clouds
+from pcrobust.attacks import Pools, has_only_pools
 from pcrobust.generating.shortcutting import with_shortcuts
 from pcrobust.models.shortcuts import calls
 from pcrobust.models.shortcuts.deferred import Deferred, computed
@@ -167,3 +168,16 @@ def test_the_attack_takes_them_and_the_referee_does_not():
     module, points = Net(body), torch.randn(2, 40, 3)
     pcrobust.evaluate(module, points, module(points).argmax(1), Watching())
     assert seen and not any(seen)
+
+
+def test_a_channel_that_no_point_switches_on_keeps_its_price():
+    module, clean = Net(lambda net, x: net.first(x).relu().amax(2)), Clouds.from_tensor(torch.rand(1, 40, 3))
+    module.first.bias -= 5
+    wrapped, far, rows = pcrobust.wrap(module), 30 * torch.randn(1, 9, 3), torch.zeros(1, 9, dtype=torch.long)
+    with with_shortcuts(wrapped, (40, 3), CPU):
+        pools, loose = Pools(wrapped, clean), clean.xyz[:, :1].clone().requires_grad_()
+        used = torch.ones(1, 1, dtype=torch.bool)
+        pools.uphill(-pools.logits(clean.mask, loose, rows[:, :1], used).sum(1), loose)
+        gains = pools.gains(far, rows, pools.maxima(used))
+        assert wrapped.takes_shortcuts and not wrapped(clean).any() and gains.any()
+    torch.testing.assert_close(gains, module.first(far.mT).relu().sum(1))

@@ -44,6 +44,10 @@ def _is_large(x: Tensor, dtype: torch.dtype = torch.float32) -> bool:
     return x.dtype == dtype and math.prod(x.shape) >= _FEWEST_VALUES and x.device.type == "cpu"
 
 
+def _all(setting: Any, value: int) -> bool:
+    return setting in (value, (value,), (value, value))
+
+
 def _convolution(
     x: Tensor,
     weight: Tensor,
@@ -53,21 +57,10 @@ def _convolution(
     dilation: Any = 1,
     groups: int = 1,
 ) -> Tensor | None:
-    per_point = weight.shape[2:].numel() == 1 and np.all(np.equal(stride, 1)) and not isinstance(padding, str)
-    if (
-        not per_point
-        or np.any(padding)
-        or groups != 1
-        or x.ndim != weight.ndim
-        or x.shape[1] != weight.shape[1]
-    ):
-        return None
-    if (
-        x.dtype != torch.float32
-        or x.device.type != "cpu"
-        or weight.requires_grad
-        or torch.is_autocast_enabled("cpu")
-    ):
+    per_point = weight.shape[2:].numel() == 1 and groups == 1 and _all(stride, 1) and _all(padding, 0)
+    fits = x.ndim == weight.ndim and x.shape[1] == weight.shape[1]
+    in_float32 = x.dtype == torch.float32 and not torch.is_autocast_enabled("cpu")
+    if not (per_point and fits and in_float32) or weight.requires_grad:
         return None
     return Waiting.after(Layer(x, weight.flatten(1), weight.new_zeros(len(weight)) if bias is None else bias))
 
@@ -108,9 +101,8 @@ def _amax(x: Tensor, dim: Any = None, keepdim: bool = False, *, clouds: int, **o
         maxima = layer.maxima(axis)
     else:
         groups = as_groups(computed(x), axis)
-        if not (
-            _is_large(x) and groups.stride(-1) == 1 and groups.shape[:-2].numel() >= _FEWEST_GROUPS * clouds
-        ):
+        local = groups.shape[:-2].numel() >= _FEWEST_GROUPS * clouds
+        if not (local and _is_large(x) and groups.stride(-1) == 1):
             return None
         maxima = max_over_points(groups.flatten(0, -3))[0].view(*groups.shape[:-2], -1).movedim(-1, 1)
     return maxima.unsqueeze(axis) if keepdim else maxima
@@ -124,7 +116,7 @@ def _max(x: Tensor, *arguments: Any, clouds: int, **options: Any) -> Any:
 
 
 def _whole_pool(x: Tensor, output_size: Any, return_indices: bool = False, *, clouds: int) -> Tensor | None:
-    whole = x.ndim == 3 and np.all(np.equal(output_size, 1)) and not return_indices
+    whole = x.ndim == 3 and _all(output_size, 1) and not return_indices
     return _amax(x, 2, True, clouds=clouds) if whole else None
 
 
@@ -189,23 +181,20 @@ def _view(x: Tensor, *shape: Any, **other: Any) -> Tensor | None:
     return None if other or isinstance(shape[0], torch.dtype) else x.reshape(*shape)
 
 
-_RULES: dict[Any, Callable[..., Any]] = {
-    call: rule
-    for rule, calls in [
-        (_convolution, [torch.conv1d, torch.conv2d]),
-        (_batch_norm, [functional.batch_norm]),
-        (_relu, [functional.relu, torch.relu, Tensor.relu]),
-        (partial(_relu, inplace=True), [torch.relu_, Tensor.relu_]),
-        (_leaky_relu, [functional.leaky_relu]),
-        (_max, [torch.max, Tensor.max]),
-        (_amax, [torch.amax, Tensor.amax]),
-        (_whole_pool, [functional.adaptive_max_pool1d]),
-        (_topk, [torch.topk, Tensor.topk]),
-        (_sort, [torch.sort, Tensor.sort]),
-        (_std, [torch.std, Tensor.std]),
-        (_indexed, [Tensor.__getitem__]),
-        (_contiguous, [Tensor.contiguous]),
-        (_view, [Tensor.view]),
-    ]
-    for call in calls
-}
+_CALLS: list[tuple[Callable[..., Any], list[Any]]] = [
+    (_convolution, [torch.conv1d, torch.conv2d]),
+    (_batch_norm, [functional.batch_norm]),
+    (_relu, [functional.relu, torch.relu, Tensor.relu]),
+    (partial(_relu, inplace=True), [torch.relu_, Tensor.relu_]),
+    (_leaky_relu, [functional.leaky_relu]),
+    (_max, [torch.max, Tensor.max]),
+    (_amax, [torch.amax, Tensor.amax]),
+    (_whole_pool, [functional.adaptive_max_pool1d]),
+    (_topk, [torch.topk, Tensor.topk]),
+    (_sort, [torch.sort, Tensor.sort]),
+    (_std, [torch.std, Tensor.std]),
+    (_indexed, [Tensor.__getitem__]),
+    (_contiguous, [Tensor.contiguous]),
+    (_view, [Tensor.view]),
+]
+_RULES = {call: rule for rule, calls in _CALLS for call in calls}

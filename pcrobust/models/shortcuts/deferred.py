@@ -20,19 +20,19 @@ class Deferred(Tensor):
     """Code that reads its memory directly, as a compiled extension does, finds NaN, or -1 for an index."""
 
     _compute: Callable[[], Tensor]
-    _wants_gradients: bool
+    wants_gradients: bool
     known: Tensor | None
 
     @classmethod
     def of(cls, shape: Sequence[int], dtype: torch.dtype, compute: Callable[[], Tensor]) -> Self:
         filler = torch.full((), torch.nan if dtype.is_floating_point else -1, dtype=dtype)
         deferred = filler.expand(shape).as_subclass(cls)
-        deferred._compute, deferred._wants_gradients, deferred.known = compute, torch.is_grad_enabled(), None
+        deferred._compute, deferred.wants_gradients, deferred.known = compute, torch.is_grad_enabled(), None
         return deferred
 
     def value(self) -> Tensor:
         if self.known is None:
-            with torch.set_grad_enabled(self._wants_gradients):
+            with torch.set_grad_enabled(self.wants_gradients):
                 self.known = self._compute()
         return self.known
 

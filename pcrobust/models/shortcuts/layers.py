@@ -41,10 +41,12 @@ class Layer:
                 rows = layer.on_rows(rows)
             return rows
 
+        def after(products: Tensor) -> Tensor:
+            return activate(products + self.bias, self.slope)
+
         groups = as_groups(source, axis)
-        pooled = linear_max(groups.flatten(0, -3), self.weight, before if chain else None)
-        # The activation never falls, so it may come after the maximum.
-        return activate(pooled + self.bias, self.slope).view(*groups.shape[:-2], -1).movedim(-1, 1)
+        pooled = linear_max(groups.flatten(0, -3), self.weight, before if chain else None, after)
+        return pooled.view(*groups.shape[:-2], -1).movedim(-1, 1)
 
 
 class Waiting(Deferred):
@@ -64,8 +66,9 @@ class Waiting(Deferred):
 
 def waiting_layer(x: Tensor) -> Layer | None:
     """Once it is computed, it may have been changed in place."""
-    unseen = isinstance(x, Waiting) and x.known is None and x._wants_gradients == torch.is_grad_enabled()
-    return x.layer if unseen and isinstance(x, Waiting) else None
+    if isinstance(x, Waiting) and x.known is None and x.wants_gradients == torch.is_grad_enabled():
+        return x.layer
+    return None
 
 
 def as_groups(x: Tensor, axis: int) -> Tensor:

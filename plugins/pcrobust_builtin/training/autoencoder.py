@@ -44,7 +44,8 @@ def main(folder: Path, out: Path, updates: int) -> None:
     if out.exists() or out.suffix != ".safetensors":
         raise click.UsageError(f"{out} must be a new file that ends in .safetensors")
     known, unseen = (
-        torch.from_numpy(np.stack(ModelNet40(split=split).load(folder).points)) for split in ("train", "test")
+        torch.from_numpy(np.stack(ModelNet40(split=split, points=POINTS).load(folder).points))
+        for split in ("train", "test")
     )
     device = choose_device(None)
     with seeded(0, device):
