@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -20,7 +21,7 @@ def comparable_records(
     baseline: Results, rule: Baseline, group: Group, rows: Sequence[Row], shards: Sequence[Samples]
 ) -> Records:
     match = _matching_group(baseline, group)
-    before, now = _attacks(baseline.groups[match]), _attacks(rows)
+    before, now = _attacks(baseline.groups[match], rows), _attacks(rows, baseline.groups[match])
     if before != now:
         raise InputError(f"it ran {'; '.join(before)}, not {'; '.join(now)}. Make the baseline again")
     records = baseline.worst_records(match)
@@ -57,8 +58,18 @@ def _matching_group(baseline: Results, group: Group) -> Group:
     return matches[0]
 
 
-def _attacks(rows: Sequence[Row]) -> list[str]:
-    return sorted({f"{row.attack} version {row.attack_version} with {row.params}" for row in rows})
+def _attacks(rows: Sequence[Row], others: Sequence[Row]) -> list[str]:
+    return sorted(
+        {f"{row.attack} version {row.attack_version} with {telling_params(row, others)}" for row in rows}
+    )
+
+
+def telling_params(row: Row, others: Sequence[Row]) -> dict[str, Any]:
+    """Its attack's. One that is newer than the other run makes no difference while it is off."""
+    rivals = [other.params for other in others if other.attack == row.attack]
+    return {
+        name: value for name, value in row.params.items() if value or all(name in each for each in rivals)
+    }
 
 
 def _check_same_clouds(baseline: Results, row: Row, samples: Samples) -> None:

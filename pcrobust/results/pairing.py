@@ -8,7 +8,7 @@ import numpy as np
 
 from pcrobust.errors import InputError
 from pcrobust.judging.referee import right_when_clean, stays_right
-from pcrobust.results.baseline import classes_of
+from pcrobust.results.baseline import classes_of, telling_params
 from pcrobust.results.results import Results
 from pcrobust.results.row import Row
 from pcrobust.results.seeds import Repeats, repeats
@@ -124,20 +124,21 @@ def shared_clouds(a: Side, b: Side) -> list[str]:
 def _check_same_attacks(first: Sequence[Row], second: Sequence[Row]) -> None:
     """A weaker attack would pass for a stronger model."""
     before, after = (
-        {(row.labels["attack"], row.adaptive): _settings(row) for row in rows} for rows in (first, second)
+        {(row.labels["attack"], row.adaptive): _settings(row, others) for row in rows}
+        for rows, others in ((first, second), (second, first))
     )
     if before.keys() != after.keys():
         raise InputError("it is the worst case of other attacks in B")
     for key, settings in before.items():
         for name in settings | after[key]:
-            values = [each[name] for each in (settings, after[key]) if name in each]
-            # A parameter that is newer than one of the runs makes no difference while it is off.
-            if values[0] != values[1] if len(values) == 2 else values[0]:
+            if settings.get(name) != after[key].get(name):
                 raise InputError(
                     f"the attack's {name} is {settings.get(name)} in A and {after[key].get(name)} in B"
                 )
 
 
-def _settings(row: Row) -> dict[str, Any]:
+def _settings(row: Row, others: Sequence[Row]) -> dict[str, Any]:
     # Each run has its own stored clouds, wherever their file lies.
-    return {"name": row.attack, "version": row.attack_version} | ({} if row.replayed else row.params)
+    return {"name": row.attack, "version": row.attack_version} | (
+        {} if row.replayed else telling_params(row, others)
+    )

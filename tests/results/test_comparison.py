@@ -145,14 +145,16 @@ def test_results_of_0_3_0_can_be_compared():
     assert [(change.before, change.after) for change in found.changes] == [(1, 1), (0, 0)] * 2
 
 
-def test_a_parameter_that_a_run_predates_matters_only_if_it_is_on(run):
+def test_a_parameter_that_a_run_predates_matters_only_if_it_is_on(run, run_toys):
     def pgd(folder, **settings):
-        return run(folder, limit=2, models=["ceiling"], datasets=["rings"], attacks=[attack | settings])
+        return run(folder, models=["ceiling"], datasets=["rings"], attacks=[attack | settings])
 
-    attack = {"name": "pgd", "label": "pgd", "steps": 1}
+    attack = {"name": "pgd", "label": "pgd", "steps": 1, "radius": 0.05}
+    gated = {"attacks": [attack], "require": {"baseline": {"path": "old", "max_drop": 0.5}}}
     file = Path(pgd("old"), "results.json")
     stored = json.loads(file.read_text())
     del stored["rows"][0]["params"]["momentum"]
     file.write_text(json.dumps(stored))
     assert not pcrobust.compare("old", pgd("same")).uncompared
+    assert run_toys(gated).requirements[0]["reason"].startswith("0 clouds lost")
     assert "momentum is None in A" in pcrobust.compare("old", pgd("other", momentum=1)).uncompared[0][1]
