@@ -13,6 +13,7 @@ from pcrobust.support.randomness import seeded
 
 # As shares of their norms. Rounding can change a neighbour, so one probe of a few is enough.
 _SCORES_ERROR, _GRADIENT_ERROR, _PROBES = 1e-5, 2e-3, 3
+_FEWEST_WEIGHTS = 30_000  # in convolutions. With fewer, intercepting the calls can cost more than it saves.
 
 
 @contextmanager
@@ -33,7 +34,8 @@ def with_shortcuts(model: Classifier, shape: tuple[int, ...], device: torch.devi
 def _may_gain(module: nn.Module) -> bool:
     """A compiled module would be compiled again."""
     compiled = any(hasattr(part, "_orig_mod") or part._compiled_call_impl for part in module.modules())
-    return not compiled and any(isinstance(part, nn.Conv1d | nn.Conv2d) for part in module.modules())
+    weights = sum(part.weight.numel() for part in module.modules() if isinstance(part, nn.Conv1d | nn.Conv2d))
+    return not compiled and weights >= _FEWEST_WEIGHTS
 
 
 def _same_with_shortcuts(model: Wrapped, shape: tuple[int, ...]) -> bool:

@@ -185,6 +185,7 @@ def test_single_scale_weights_are_not_passed_off_as_multi_scale():
 def test_the_float32_path_matches_the_plain_network_and_repeats(name):
     fast = pcrobust.load_model(name)
     points = Clouds.from_arrays(Shapes(per_class=1).load(None).points[:3]).xyz
+    points = points + 1e-3 * torch.randn_like(points)  # on a flat face, any point may win a maximum
     ours, theirs = logits_and_gradient(fast, points), logits_and_gradient(plain_copy(fast), points)
     # Rounding may swap a neighbour at the edge of a neighbourhood.
     torch.testing.assert_close(ours[0], theirs[0], atol=1e-3 if name == "pointnet" else 0.05, rtol=0)

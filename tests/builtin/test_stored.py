@@ -47,8 +47,8 @@ def test_exported_clouds_give_the_same_records(run_toys, cli, attack, threat):
     assert exported.sum() >= 5 and len(first.rows) == 4
     for ours, theirs in zip(first.rows, second.rows, strict=True):
         before, after = first.records(ours["id"]), second.records(theirs["id"])
-        assert before.keys() == after.keys()
-        for column in before:
+        assert before.keys() == after.keys() | {"queries"} and "queries" not in after
+        for column in after:
             np.testing.assert_array_equal(after[column][exported], before[column][exported])
 
 

@@ -17,6 +17,11 @@ from tests.reference.copies import frozen_network, plain_copy
 CPU = torch.device("cpu")
 
 
+@pytest.fixture(autouse=True)
+def small_modules_too(monkeypatch):
+    monkeypatch.setattr("pcrobust.generating.shortcutting._FEWEST_WEIGHTS", 1)
+
+
 class Net(nn.Module):
     """`body(self, x)` gets (B, 3, N), and gives (B, 8)."""
 
