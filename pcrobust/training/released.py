@@ -28,6 +28,8 @@ _FILE_HASHES = {
     "metasets": "4e96ea50eb15f642c828f87937d3e0abe5f66d7c67f3b2b77a97d8c886d84ce1",
     "standard": "befaa520e3195949b5a64d13ae92d40028f4de26b616783ef1ded04ffd000217",
 }
+# Parameters that those did not have, with the values that change nothing.
+_ADDED_SINCE: dict[str, dict[str, Any]] = {"pgd": {"momentum": 0}, "frontier": {"effort": 1}}
 
 
 def format_1_key(card: dict[str, Any], choice: ModelChoice, sources: Sources) -> str:
@@ -52,11 +54,9 @@ def format_1_key(card: dict[str, Any], choice: ModelChoice, sources: Sources) ->
 def _identity(plugin: Plugin, params: dict[str, Any]) -> str:
     file = getattr(sys.modules.get(type(plugin).__module__), "__file__", None)
     hashes = [_FILE_HASHES.get(plugin.name) or _hash(Path(file))] if file else []
-    version = plugin.version
-    if plugin.name == "pgd" and not params["momentum"]:  # which that release did not have
-        params = {name: value for name, value in params.items() if name != "momentum"}
-    if plugin.name == "frontier":  # training goes on against today's
-        version, params = 2, {name: value for name, value in params.items() if name != "effort"}
+    added = _ADDED_SINCE.get(plugin.name, {}).items()
+    params = {name: value for name, value in params.items() if (name, value) not in added}
+    version = 2 if plugin.name == "frontier" else plugin.version  # training goes on against today's
     return digest(plugin.name, version, params, digest(hashes))
 
 

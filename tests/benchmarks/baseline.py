@@ -22,6 +22,12 @@ def step(model, points):
     return logits, torch.autograd.grad(pcrobust.margin(logits, logits.argmax(1)).sum(), points)[0]
 
 
+def relative_errors(model, reference, points):
+    """Those of the logits and of the gradient."""
+    pairs = zip(step(model, points), step(reference, points), strict=True)
+    return [float((a - b).detach().norm() / b.detach().norm()) for a, b in pairs]
+
+
 def step_ms(model, points, count):
     batch = points[torch.arange(count) % len(points)]
     step(model, batch)  # so that it meets the caches as it would in an attack
@@ -59,10 +65,7 @@ def steps(options):
         for name in PLAIN:
             fast = frozen_network(name, points[:4].cpu()).to(options.device)
             (plain, plain_batch), (ours, batch) = step_times(fast, points, 9 if size <= 1024 else 1)
-            pairs = zip(
-                step(fast, points[:1]), step(plain_copy(fast).to(points.device), points[:1]), strict=True
-            )
-            errors = [float((a - b).detach().norm() / b.detach().norm()) for a, b in pairs]
+            errors = relative_errors(fast, plain_copy(fast).to(points.device), points[:1])
             rows.append((name, size, plain, plain_batch, ours, batch, plain / ours, *errors))
     headers = (
         "model",

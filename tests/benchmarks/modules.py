@@ -5,7 +5,7 @@ import torch
 
 import pcrobust
 from pcrobust.generating.shortcutting import with_shortcuts
-from tests.benchmarks.baseline import samples_of, step, step_ms
+from tests.benchmarks.baseline import relative_errors, samples_of, step_ms
 from tests.benchmarks.timing import show
 from tests.reference.copies import frozen_network, plain_copy
 
@@ -21,8 +21,7 @@ def modules(options):
         best = min((1, 2, 4, 8), key=lambda count: step_ms(plain, points, count))
         with with_shortcuts(wrapped, points.shape[1:], points.device):
             times = [[step_ms(plain, points, best), step_ms(wrapped, points, batch)] for _ in range(ROUNDS)]
-            pairs = zip(step(wrapped, points[:4]), step(plain, points[:4]), strict=True)
-        errors = [float((a - b).detach().norm() / b.detach().norm()) for a, b in pairs]
+            errors = relative_errors(wrapped, plain, points[:4])
         bare, ours = np.median(times, 0)
         rows.append((name, wrapped.shortcuts_hold, bare, best, ours, batch, bare / ours, *errors))
     headers = (

@@ -8,7 +8,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from pcrobust import Classifier, CloudRandom, Clouds, TargetableAttack, Threat
-from pcrobust.attacks import Bound, ascend, bounded, capped, top_rows, unit, uphill
+from pcrobust.attacks import Bound, ascend, bounded, top_rows, unit, uphill
 
 DEFAULT_BUDGETS = {"point": 0.05, "linf": 0.05, "l2": 1.0}
 # All steps together can cross the budget's ball, with some to spare (Madry et al., ICLR 2018).
@@ -57,10 +57,8 @@ class PGD(TargetableAttack):
             if self.momentum:
                 scaled = functional.normalize(direction, p=1, dim=(1, 2), eps=1e-30)
                 direction = velocity.mul_(self.momentum).add_(scaled)
-            if norm == "linf":
-                shifts = (shifts + step * direction.sign()).clamp(-budget, budget)
-            else:
-                shifts = capped(shifts + step * unit(direction, whole_cloud), budget, whole_cloud)
+            direction = direction.sign() if norm == "linf" else unit(direction, whole_cloud)
+            shifts = bounded(shifts + step * direction, "displacement" if norm == "point" else norm, budget)
             return bounded(shifts, threat.bound, threat.radius)
 
         return clouds.with_xyz(clouds.xyz + ascend(model, clouds, goal, self.steps, update))

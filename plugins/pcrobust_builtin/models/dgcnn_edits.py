@@ -87,8 +87,6 @@ class _Edges:
 
 
 def _padded_rows(mask: Tensor) -> Tensor:
-    """The true positions of `mask` (N,), and then the last of them a few times. With none, position 0."""
+    """The true positions of `mask` (N,), and then position 0 at least once."""
     rows = mask.nonzero()[:, 0]
-    return functional.pad(
-        rows, (0, _ROW_STEP - len(rows) % _ROW_STEP), value=int(rows[-1]) if len(rows) else 0
-    )
+    return functional.pad(rows, (0, _ROW_STEP - len(rows) % _ROW_STEP))

@@ -9,10 +9,9 @@ from torch import Tensor
 
 from pcrobust import Clouds, Recipe
 from pcrobust.attacks import nearest_sq
-from pcrobust.models import Weights, choose_device, half_precision, load_tensors, seeded, write_weights
 from pcrobust_builtin.attacks.advpc.autoencoder import POINTS, Autoencoder
 from pcrobust_builtin.datasets.modelnet40 import ModelNet40
-from pcrobust_builtin.training.punet import chamfer_error
+from pcrobust_builtin.training.small_networks import chamfer_error, train_into
 
 BATCH_SIZE, LEARNING_RATE = 16, 3e-3
 SOME_POINTS = 192  # per cloud, that an update encodes and measures from
@@ -41,20 +40,18 @@ def train(clouds: Tensor, updates: int) -> Autoencoder:
 @click.argument("out", type=click.Path(dir_okay=False, path_type=Path))
 @click.option("--updates", type=click.IntRange(min=20), default=2500, show_default=True)
 def main(folder: Path, out: Path, updates: int) -> None:
-    if out.exists() or out.suffix != ".safetensors":
-        raise click.UsageError(f"{out} must be a new file that ends in .safetensors")
     known, unseen = (
         torch.from_numpy(np.stack(ModelNet40(split=split, points=POINTS).load(folder).points))
         for split in ("train", "test")
     )
-    device = choose_device(None)
-    with seeded(0, device):
-        tensors = half_precision(train(known.to(device), updates))
-    network = load_tensors(Autoencoder(), tensors).eval().requires_grad_(False)
-    error = float(torch.cat([chamfer_error(network(part), part) for part in unseen.split(8)]).mean())
-    card = {"model": "autoencoder", "dataset": "modelnet40", "updates": updates, "test_chamfer_sq": error}
-    write_weights(out, Weights(tensors, card))
-    click.echo(f"{out}: Chamfer error {error:.3g} on the test clouds.")
+    train_into(
+        out,
+        lambda device: train(known.to(device), updates),
+        lambda network: float(torch.cat([chamfer_error(network(part), part) for part in unseen.split(8)]).mean()),
+        model="autoencoder",
+        dataset="modelnet40",
+        updates=updates,
+    )
 
 
 if __name__ == "__main__":

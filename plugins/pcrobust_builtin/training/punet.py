@@ -1,6 +1,7 @@
 """Trains the PU-Net that `dupnet` ships: python -m pcrobust_builtin.training.punet OUT.safetensors"""
 
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import click
@@ -8,11 +9,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from pcrobust import Clouds
-from pcrobust.attacks import nearest_sq
-from pcrobust.models import Weights, choose_device, half_precision, load_tensors, seeded, write_weights
 from pcrobust_builtin.datasets.shapes import Shapes
 from pcrobust_builtin.defenses.punet import JOINED_WIDTH, POINTS, RADII, RATIO, PUNet, Stack
+from pcrobust_builtin.training.small_networks import chamfer_error, train_into
 
 BATCH_SIZE = 2
 LEARNING_RATE = 1e-3
@@ -24,15 +23,6 @@ def dense_shapes(split: str, per_class: int) -> Tensor:
     """(clouds, 4096, 3), in random order within each cloud, so that the first 1,024 are an input."""
     shapes = Shapes.model_validate({"split": split, "per_class": per_class, "points": RATIO * POINTS})
     return torch.from_numpy(np.stack(shapes.load(Path()).points))
-
-
-def chamfer_error(output: Tensor, surface: Tensor) -> Tensor:
-    """(B,): the mean of the two directions' mean squared distances."""
-    outward, inward = (
-        nearest_sq(output, Clouds.from_tensor(surface)),
-        nearest_sq(surface, Clouds.from_tensor(output)),
-    )
-    return (outward.mean(1) + inward.mean(1)) / 2
 
 
 @torch.no_grad()
@@ -102,20 +92,7 @@ def _carriers(network: PUNet) -> list[tuple[Tensor, Tensor]]:
 @click.argument("out", type=click.Path(dir_okay=False, path_type=Path))
 @click.option("--updates", type=click.IntRange(min=20), default=400, show_default=True)
 def main(out: Path, updates: int) -> None:
-    if out.exists() or out.suffix != ".safetensors":
-        raise click.UsageError(f"{out} must be a new file that ends in .safetensors")
-    device = choose_device(None)
-    with seeded(0, device):
-        tensors = half_precision(train(updates, device))
-    error = held_out_error(load_tensors(PUNet(), tensors))
-    card = {
-        "model": "punet",
-        "dataset": "shapes",
-        "updates": updates,
-        "test_chamfer_sq": error,
-    }
-    write_weights(out, Weights(tensors, card))
-    click.echo(f"{out}: Chamfer error {error:.3g} on held-out shapes.")
+    train_into(out, partial(train, updates), held_out_error, model="punet", dataset="shapes", updates=updates)
 
 
 if __name__ == "__main__":

@@ -1,6 +1,7 @@
 """The `advpc` plugin."""
 
 from dataclasses import replace
+from functools import cache
 from typing import Any
 
 import torch
@@ -20,10 +21,10 @@ class AdvPC(SecondViewAttack):
 
     @property
     def identifying_params(self) -> dict[str, Any]:
-        return self.params | {"autoencoder": digest_tensors(read_weights(SHIPPED_WEIGHTS).tensors)}
+        return self.params | {"autoencoder": digest_tensors(_shipped_tensors())}
 
     def view(self, clouds: Clouds) -> View:
-        autoencoder = load_tensors(Autoencoder(), read_weights(SHIPPED_WEIGHTS).tensors)
+        autoencoder = load_tensors(Autoencoder(), _shipped_tensors())
         autoencoder.eval().requires_grad_(False).to(clouds.xyz)
         # The model may take only clouds of this size.
         rows, clean = torch.arange(clouds.xyz.shape[1], device=clouds.xyz.device) % POINTS, clouds.filled()
@@ -37,3 +38,8 @@ class AdvPC(SecondViewAttack):
             )
 
         return View(lambda xyz: xyz, copied)
+
+
+@cache
+def _shipped_tensors() -> dict[str, Tensor]:
+    return read_weights(SHIPPED_WEIGHTS).tensors
