@@ -6,8 +6,8 @@ import torch
 from torch import nn
 
 import pcrobust
-from pcrobust_builtin.attacks.frontier.changes import CleanCloud
-from pcrobust_builtin.attacks.frontier.climber import Climber
+from pcrobust_builtin.attacks.frontier.attack import TRIALS
+from pcrobust_builtin.attacks.frontier.effort import Progress
 from pcrobust_builtin.datasets.shapes import Shapes
 from tests.builtin.test_baselines import RING, Floor, dropped
 from tests.toys import Ceiling, rings
@@ -183,15 +183,39 @@ def test_a_search_that_stops_while_gaining_says_so_first_and_passes_no_gate(run_
     assert (row["converged"], row["robust_accuracy"], row["still_gaining"]) == (True, 0, 0)
 
 
-def test_a_fruitless_later_search_does_not_hide_one_that_was_still_gaining():
-    threat = pcrobust.Threat(mode="add", points=3, radius=0.1)
-    climber = Climber(CleanCloud(STAR, threat), STAR, threat, 3, np.random.default_rng(0))
-    for margins in (2, 0.1), (3, 3):
-        climber.restart(climber.change)
-        for margin in margins:
-            scores = np.full(len(climber.propose()), margin, float)
-            climber.observe(scores, scores)
-    assert climber.left_gaining(horizon=1) and not climber.left_gaining(horizon=0.5)
+@pytest.mark.parametrize(
+    ("margins", "trials", "gaining", "goes_on"),
+    [
+        ((4, 1.8, 1.65), 128, False, True),  # slow to start, after gradients removed over half
+        ((4, 3.8, 3.65), 128, False, False),
+        ((4, 1, 0.5), 4000, False, True),
+        ((4, 1, 0.3), 4000, True, True),
+        ((4, 4, 3), 128, True, True),  # trials alone
+    ],
+)
+def test_a_search_goes_on_while_luck_could_break_the_cloud(margins, trials, gaining, goes_on):
+    progress = Progress(*margins, trials)
+    assert (progress.gaining, progress.deserves_more(TRIALS)) == (gaining, goes_on)
+
+
+def test_another_rough_search_finds_the_class_that_gives_way():
+    class Decoy(nn.Module):
+        """Class 1 is near but out of reach. Class 2 needs five points far along z, which no trial notices."""
+
+        def forward(self, points):
+            height, aside = points[..., 1].amax(1), points[..., 2].topk(5).values.sum(1)
+            jump = 200 * (aside.detach() > 0.45) - 100 + aside - aside.detach()
+            return torch.stack([0 * height, 3 * height - 2 * height.detach() - 1, jump], 1)
+
+    line = np.linspace([-1, 0, 0], [1, 0, 0], 64, dtype=np.float32)
+    threat = {"mode": "add", "points": 5, "radius": 0.1}
+    once, twice = (
+        pcrobust.evaluate(
+            Decoy(), [line], [0], {"name": "frontier", "searches": count}, threat=threat
+        ).success[0]
+        for count in (1, 2)
+    )
+    assert (once, twice) == (False, True)
 
 
 def test_effort_goes_to_the_cloud_that_is_close_to_breaking():

@@ -47,7 +47,9 @@ def main(folder: Path, out: Path, updates: int) -> None:
     train_into(
         out,
         lambda device: train(known.to(device), updates),
-        lambda network: float(torch.cat([chamfer_error(network(part), part) for part in unseen.split(8)]).mean()),
+        lambda network: float(
+            torch.cat([chamfer_error(network(part), part) for part in unseen.split(8)]).mean()
+        ),
         model="autoencoder",
         dataset="modelnet40",
         updates=updates,

@@ -24,13 +24,15 @@ class Aim:
             draws = [model(clean) for _ in range(_NOISE_DRAWS if model.random else 1)]
         noise = torch.stack([goal.margin(logits) for logits in draws]).std(0, correction=0)
         self._needed = SAFE_MARGIN + _CAUTION * noise
-        self._logits = draws[0]
-        self._scale = TEMPERATURE * self._logits.nan_to_num(neginf=0).std(1, keepdim=True).clamp(min=1e-12)
-        self.is_label = torch.zeros_like(self._logits, dtype=torch.bool).scatter(
+        self.latest_logits = draws[0]
+        self._scale = TEMPERATURE * self.latest_logits.nan_to_num(neginf=0).std(1, keepdim=True).clamp(
+            min=1e-12
+        )
+        self._is_label = torch.zeros_like(self.latest_logits, dtype=torch.bool).scatter(
             1, goal.labels[:, None], True
         )
-        self._avoided = torch.zeros_like(self.is_label)
-        self.clean_margins = goal.margin(self._logits)
+        self._avoided = torch.zeros_like(self._is_label)
+        self.clean_margins = goal.margin(self.latest_logits)
 
     def select(self, clean: Clouds, rows: list[int]) -> Aim:
         """For some of the `clean` clouds that it was made for."""
@@ -38,14 +40,12 @@ class Aim:
             return self
         return Aim(self.model, clean.select(rows), self.goal.select(rows), self.prices_points)
 
-    def avoid_latest_rival(self) -> None:
-        """So that the next search tries another class. When none is left, all return."""
+    def avoid_rival(self, logits: Tensor) -> None:
+        """So that the next search tries another class than these favour. When none is left, all return."""
         if self.goal.target is None:
-            rival = self._logits.masked_fill(self._avoided | self.is_label, -torch.inf).argmax(
-                1, keepdim=True
-            )
-            self._avoided = self._avoided.scatter(1, rival, True) & ~self.is_label
-            self._avoided &= ~(self._avoided | self.is_label).all(1, keepdim=True)
+            rival = logits.masked_fill(self._avoided | self._is_label, -torch.inf).argmax(1, keepdim=True)
+            self._avoided = self._avoided.scatter(1, rival, True) & ~self._is_label
+            self._avoided &= ~(self._avoided | self._is_label).all(1, keepdim=True)
 
     def allow_all_rivals(self) -> None:
         self._avoided = torch.zeros_like(self._avoided)
@@ -53,17 +53,16 @@ class Aim:
     def in_logits(self, loss_change: Tensor) -> Tensor:
         return loss_change * self._scale[:, 0]
 
-    def scores(self, logits: Tensor, rows: list[int], avoided: Tensor | None = None) -> tuple[Tensor, Tensor]:
+    def scores(self, logits: Tensor, rows: list[int]) -> tuple[Tensor, Tensor]:
         """The losses and margins of any clouds, which are forms of the clean ones at `rows`."""
-        goal, scaled = self.goal.select(rows), logits / self._scale[rows]
-        loss = goal.log_odds(scaled if avoided is None else scaled.masked_fill(avoided, -torch.inf))
-        return loss, goal.margin(logits.detach()) + self._needed[rows]
+        goal = self.goal.select(rows)
+        return goal.log_odds(logits / self._scale[rows]), goal.margin(logits.detach()) + self._needed[rows]
 
     def loss_and_margins(self, logits: Tensor) -> tuple[Tensor, Tensor]:
         """(B,) each. A margin is negative once the success is safe."""
-        self._logits = logits.detach()
+        self.latest_logits = logits.detach()
         loss = self.goal.log_odds((logits / self._scale).masked_fill(self._avoided, -torch.inf))
-        return loss, self.goal.margin(self._logits) + self._needed
+        return loss, self.goal.margin(self.latest_logits) + self._needed
 
     @torch.no_grad()
     def confirms(self, best: Best) -> bool:

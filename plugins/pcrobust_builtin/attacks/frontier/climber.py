@@ -1,36 +1,20 @@
 """The search by exact trials on one cloud: propose edits, and keep those that the model says help."""
 
 import sys
-from dataclasses import dataclass
+from collections.abc import Sequence
 
 import numpy as np
 
 from pcrobust import Threat
 from pcrobust_builtin.attacks.frontier.budgets import LARGEST_RADIUS
 from pcrobust_builtin.attacks.frontier.changes import Change, CleanCloud
+from pcrobust_builtin.attacks.frontier.effort import Effort, Progress
 from pcrobust_builtin.attacks.frontier.proposals import Edit, Proposals
 
 TRIALS_PER_ROUND = 16
 TEMPERATURE = 0.02  # of the rises in the loss that are accepted, in the loss's own unit
 SHRINKING = 0.92  # of the radius, after each success under a threat that has none
 FIRST_RATION = 12  # points
-
-
-@dataclass(frozen=True)
-class Effort:
-    """In trials per cloud."""
-
-    least: float  # before a search may be given up
-    # After t trials, a search goes on while its margin is less than `horizon` / t of what it has gained.
-    horizon: float
-    most: float  # in one search
-    patience: float  # after a success, for a cheaper one
-    searches: int = 1
-
-    def scaled(self, factor: float, searches: int) -> Effort:
-        return Effort(
-            factor * self.least, factor * self.horizon, factor * self.most, factor * self.patience, searches
-        )
 
 
 class Climber:
@@ -47,12 +31,18 @@ class Climber:
         change = cloud.change_to(start)
         loosest = LARGEST_RADIUS if threat.mode == "drop" else cloud.reach(change) or 1
         self._radius = threat.radius or loosest
-        self.closest_margin = self._first_margin = np.inf  # those of `result`, and of `start`
-        self.first_success: int | None = None  # after how many trials of its search
+        self.progress = Progress()
+        self.first_success: int | None = None  # after how many trials
         self._pace = 0.0
-        self._searches: list[tuple[float, int]] = []  # the lowest margin and the trials of each earlier one
-        self._lowest_margin, self.trials = np.inf, 0
-        self.restart(change)
+        self.change, self._loss = change, np.inf
+        self._usefulness = np.zeros(len(change.sources))
+        self._forced: list[Change] = [change]  # the best of these is taken, whatever its loss
+        self._promising: list[Edit] = []
+        self._latest_success = 0
+
+    def consider(self, guesses: Sequence[np.ndarray]) -> None:
+        """Start from the best of `start` and these."""
+        self._forced += map(self.cloud.change_to, guesses)
 
     def ration(self, most_points: int, pace: float) -> None:
         """Allow points only bit by bit, so that each is well placed. A higher `pace` takes longer."""
@@ -60,40 +50,19 @@ class Climber:
 
     @property
     def _allowed_points(self) -> int:
-        ration = FIRST_RATION * (1 + self.trials / self._pace) ** 1.7 if self._pace else np.inf
+        ration = FIRST_RATION * (1 + self.progress.trials / self._pace) ** 1.7 if self._pace else np.inf
         return int(min(self._most_points, ration))
-
-    def restart(self, change: Change) -> None:
-        if self.trials:
-            self._searches.append((self._lowest_margin, self.trials))
-        self.change, self._loss = change, np.inf
-        self._usefulness = np.zeros(len(change.sources))
-        self._forced: list[Change] = [change]  # the best of these is taken, whatever its loss
-        self._promising: list[Edit] = []
-        self.trials = self._latest_success = 0
-        self._lowest_margin = np.inf
 
     @property
     def broken(self) -> bool:
         return self.first_success is not None
 
-    def left_gaining(self, horizon: float) -> bool:
-        """Whether any of its searches ended with success within reach."""
-        searches = [*self._searches, (self._lowest_margin, self.trials)]
-        return not self.broken and any(self._gains(*search, horizon) for search in searches)
-
-    def _gains(self, margin: float, trials: int, horizon: float) -> bool:
-        """What a search has left to gain falls about as 1 / trials."""
-        return margin * trials < horizon * (self._first_margin - margin)
-
     def goes_on(self, effort: Effort) -> bool:
-        if self.trials >= effort.most or not self._most_points:
+        if self.progress.trials >= effort.most or not self._most_points:
             return False
         if self.broken:
-            return self.trials - self._latest_success < effort.patience
-        has_more_points = self._allowed_points < self._most_points
-        gains = self._gains(self._lowest_margin, self.trials, effort.horizon)
-        return self.trials < effort.least or has_more_points or gains
+            return self.progress.trials - self._latest_success < effort.patience
+        return self._allowed_points < self._most_points or self.progress.deserves_more(effort)
 
     def propose(self) -> list[Change]:
         if self._forced:
@@ -111,12 +80,10 @@ class Climber:
 
     def observe(self, losses: np.ndarray, margins: np.ndarray) -> int | None:
         """For the changes last proposed. A negative margin is a success. Returns the one that it moves to."""
-        self.trials += len(losses)
         closest, best = int(margins.argmin()), int(losses.argmin())
-        self._first_margin = margins[closest] if np.isinf(self._first_margin) else self._first_margin
-        self._lowest_margin = min(self._lowest_margin, margins[closest])
-        if margins[closest] < (0 if self.broken else self.closest_margin):
-            self.result, self.closest_margin = self.cloud.applied(self._tried[closest]), margins[closest]
+        if margins[closest] < (0 if self.broken else self.progress.lowest):
+            self.result = self.cloud.applied(self._tried[closest])
+        self.progress.record(len(losses), float(margins[closest]))
         if not self._forced:
             self._learn(losses, best)
         if margins[closest] < 0:
@@ -166,8 +133,8 @@ class Climber:
 
     def _demand_more(self) -> None:
         """The next success has to take fewer points or, under a threat without a radius, a smaller one."""
-        self.first_success = self.trials if self.first_success is None else self.first_success
-        self._latest_success, self._promising, count = self.trials, [], len(self.change.sources)
+        self.first_success = self.progress.trials if self.first_success is None else self.first_success
+        self._latest_success, self._promising, count = self.progress.trials, [], len(self.change.sources)
         if not self._fewest:
             self._radius, self._forced = SHRINKING * self.cloud.reach(self.change), [self.change]
             self._most_points *= self._radius > 0

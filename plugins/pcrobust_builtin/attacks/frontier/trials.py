@@ -10,11 +10,10 @@ from pcrobust import CloudRandom, Clouds, Threat
 from pcrobust.attacks import most_points
 from pcrobust_builtin.attacks.frontier.aim import Aim
 from pcrobust_builtin.attacks.frontier.changes import Change, CleanCloud
-from pcrobust_builtin.attacks.frontier.climber import Climber, Effort
+from pcrobust_builtin.attacks.frontier.climber import Climber
+from pcrobust_builtin.attacks.frontier.effort import Effort
 
 ROUNDS_PER_GRADIENT = 4
-# Another search, aimed at other classes, follows one that came within this share of the clean margin.
-NEAR_MISS = 0.3
 
 
 class Trials:
@@ -27,9 +26,6 @@ class Trials:
                 clean.to_arrays(), start.to_arrays(), most, seeds, strict=True
             )
         ]
-        self._avoided = torch.zeros_like(aim.is_label)
-        self._rivals = [0] * len(clean)  # the class that each search has come closest to
-        self._searches = [1] * len(clean)
 
     @torch.no_grad()
     def run(self, effort: Effort, follows_gradients: bool) -> None:
@@ -38,29 +34,21 @@ class Trials:
             if follows_gradients and rounds % ROUNDS_PER_GRADIENT == 1:
                 self._refresh_gradients(active)
             self._round(active)
-            active = [
-                row for row in active if self.climbers[row].goes_on(effort) or self._restarts(row, effort)
-            ]
+            active = [row for row in active if self.climbers[row].goes_on(effort)]
             rounds += 1
 
     def _round(self, active: list[int]) -> None:
         proposed = {row: self.climbers[row].propose() for row in active}
         rows = [row for row, changes in proposed.items() for _ in changes]
         edited = self._clouds(rows, [change for changes in proposed.values() for change in changes])
-        logits = self._prepared.logits(edited)
-        losses, margins = self._aim.scores(logits, rows, self._avoided[rows])
+        losses, margins = self._aim.scores(self._prepared.logits(edited), rows)
         if self._prepared.incremental and (successes := (margins < 0).nonzero()[:, 0].tolist()):
             margins = self._confirmed(edited, rows, margins, successes)
-        table, first, taken = (
-            torch.stack([losses, margins]).double().nan_to_num(torch.inf).cpu().numpy(),
-            0,
-            [],
-        )
-        rivals = logits.masked_fill(self._aim.is_label[rows], -torch.inf).argmax(1).tolist()
+        table = torch.stack([losses, margins]).double().nan_to_num(torch.inf).cpu().numpy()
+        first, taken = 0, []
         for row, changes in proposed.items():
             if (chosen := self.climbers[row].observe(*table[:, first : first + len(changes)])) is not None:
                 taken.append(first + chosen)
-                self._rivals[row] = rivals[first + chosen]
             first += len(changes)
         self._prepared.commit(taken)
 
@@ -74,23 +62,12 @@ class Trials:
         margins[list(by_cloud.values())] = self._aim.scores(logits, list(by_cloud))[1].to(margins)
         return margins
 
-    def _restarts(self, row: int, effort: Effort) -> bool:
-        climber = self.climbers[row]
-        near_miss = climber.closest_margin < NEAR_MISS * float(self._aim.clean_margins[row])
-        if climber.broken or not near_miss or self._searches[row] >= effort.searches:
-            return False
-        self._searches[row] += 1
-        self._avoided[row, self._rivals[row]] = self._aim.goal.target is None
-        self._avoided[row] &= ~(self._avoided[row] | self._aim.is_label[row]).all()
-        climber.restart(climber.change.without(np.arange(len(climber.change.sources))))
-        return True
-
     def _refresh_gradients(self, active: list[int]) -> None:
         changes = [self.climbers[row].change for row in active]
         clouds = self._clouds(active, changes)
         with torch.enable_grad():
             xyz = clouds.xyz.requires_grad_()
-            losses, _ = self._aim.scores(self._aim.model(clouds.with_xyz(xyz)), active, self._avoided[active])
+            losses, _ = self._aim.scores(self._aim.model(clouds.with_xyz(xyz)), active)
             (gradient,) = torch.autograd.grad(-losses.sum(), xyz)
         directions = Clouds(gradient.nan_to_num(0, 0, 0), clouds.lengths, clouds.ids).to_arrays()
         for row, change, direction in zip(active, changes, directions, strict=True):
