@@ -13,7 +13,7 @@ from torch import Tensor
 from pcrobust.attacks.pool_calls import PoolCall, PoolsReplaced
 from pcrobust.clouds import Clouds
 from pcrobust.models.classifier import Classifier
-from pcrobust.ops.kernels import take_rows
+from pcrobust.ops.kernels import known_equal, take_rows
 from pcrobust.ops.pooling import scores_at_once
 from pcrobust.support.devices import is_device_fault
 
@@ -76,7 +76,7 @@ class Pools:
 
     def logits(self, kept: Tensor, loose: Tensor, rows: Tensor, used: Tensor) -> Tensor:
         """`kept` is (B, N). The `loose` points (B, K, 3) count if `used`, with the channels of `rows`."""
-        unchanged = self.pools[0].clean_maxima if self.pools and torch.equal(kept, self._kept) else None
+        unchanged = self.pools[0].clean_maxima if self.pools and known_equal(kept, self._kept) else None
         self._kept, self._used, self.pools, size = kept, used, [], kept.shape[1]
         filler = take_rows(self._points, kept.int().argmax(1, keepdim=True))
 
@@ -122,11 +122,12 @@ class Pools:
         absent = ~torch.cat([self._kept, self._used], 1)
         sample = torch.arange(_SCALE_POINTS, device=absent.device) % self._clean.lengths[:, None]
         gains = torch.zeros_like(absent, dtype=self._prices[0].dtype)
+        rows = clouds.nonzero()[:, 0]
         for pool, prices in zip(self.pools, self._prices, strict=True):
-            for some in clouds.nonzero()[:, 0].split(pool.clouds_at_once(absent.shape[1])):
+            for some in rows.split(pool.clouds_at_once(absent.shape[1])):
                 features = pool.features(pool.call.inputs[some])
                 scale = softness * take_rows(features, sample[some]).std(1, correction=0).clamp(min=1e-6)
-                features.div_(scale[:, None])[absent[some]] = _ABSENT
+                features.div_(scale[:, None]).masked_fill_(absent[some, :, None], _ABSENT)
                 # Without a point, a channel's log-sum-exp changes by log(1 - its share).
                 shares = features.sub_(features.amax(1, keepdim=True)).clamp_(min=-30).exp_()
                 changes = shares.div_(-1.00001 * shares.sum(1, keepdim=True)).add_(1).log_()
@@ -162,7 +163,7 @@ class Pools:
         for pick in range(picks):
             gains = _gain(features, top, price).masked_fill(turn != picks, -torch.inf)
             best = gains.argmax(1, keepdim=True)
-            turn[(gains.isfinite() & (columns == best))] = pick
+            turn.masked_fill_(gains.isfinite() & (columns == best), pick)
             top = top.maximum(take_rows(features, best)[:, 0])
         return turn.argsort(dim=1, stable=True)
 

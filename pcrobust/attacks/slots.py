@@ -51,11 +51,10 @@ class Slots:
             setattr(self, name, functional.pad(state, (0, 0) * (state.ndim - 2) + (0, more)))
 
     def fill(self, wanted: Tensor, scores: Tensor, places: Tensor) -> None:
-        """Use `wanted` (B,) slots, if there are seeds for them.
+        """Use `wanted` (B,) slots, if there are as many, and seeds for them.
 
         They take the free seeds with the best `scores` (B, N), and start at those seeds' `places` (B, N, 3).
         """
-        self.widen(int(wanted.max()))
         # Groups are placed one at a time, so that no two share a point.
         for _ in range(1 if self.group == 1 else int((wanted - self.used.sum(1)).max())):
             taken = self.sources_taken().gather(1, self._groups.flatten(1)).view_as(self._groups).any(2)
@@ -70,7 +69,8 @@ class Slots:
             seeds = by_score.gather(1, (new.cumsum(1) - 1).clamp(min=0))
             self.used, self.seeds = self.used | new, seeds.where(new, self.seeds)
             self.places = take_rows(places, seeds).where(new[..., None], self.places)
-            self.velocity[new], self.usefulness[new] = 0, torch.inf
+            self.velocity = self.velocity.masked_fill(new[..., None], 0)
+            self.usefulness = self.usefulness.masked_fill(new, torch.inf)
 
     def prune(self, wanted: Tensor) -> None:
         """Keep only the `wanted` (B,) most useful."""
@@ -85,9 +85,11 @@ class Slots:
     def adopt(self, other: Self, clouds: Tensor) -> None:
         """Take `other`'s slots for the `clouds` (B,) that are true."""
         self.widen(other.used.shape[1])
-        self.used[clouds] = False
+        self.used = self.used & ~clouds[:, None]
         for name in self._STATE:
-            getattr(self, name)[clouds, : other.used.shape[1]] = getattr(other, name)[clouds]
+            theirs = getattr(other, name)
+            own = getattr(self, name)[:, : theirs.shape[1]]
+            own.copy_(theirs.where(clouds.view(-1, *[1] * (theirs.ndim - 1)), own))
 
     def points_within(self, radius: Tensor) -> tuple[Tensor, Tensor]:
         """Pull the places in, so that the clouds keep to `radius` (B,).

@@ -74,6 +74,11 @@ def equal_rows(known: Tensor, points: Tensor) -> Tensor:
     return rows.where((known[rows] == points).all(-1), -1)
 
 
+def known_equal(first: Tensor, second: Tensor) -> bool:
+    """False on a GPU, where the host would have to wait for the answer."""
+    return first.device.type == "cpu" and torch.equal(first, second)
+
+
 def share_gradient_among_copies(points: Tensor) -> Tensor:
     """Return `points` (B, N, C); on the way back, equal points split their gradient evenly.
 

@@ -60,7 +60,7 @@ class RandomSearch(TargetableAttack):
         shedding = torch.zeros_like(wanted)
 
         for query in range(self.queries):
-            if not (active := (deadline > query).nonzero()[:, 0].tolist()):
+            if not (active := [row for row, last in enumerate(deadline.tolist()) if last > query]):
                 break
             before = slots.copy()
             _mutate(slots, wanted, query, radius, away, random)

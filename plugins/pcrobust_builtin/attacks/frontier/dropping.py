@@ -47,7 +47,7 @@ def drop_points(aim: Aim, clean: Clouds, threat: Threat, steps: int, random: Clo
                 selection.chosen & ~tried,
                 aim.loss_and_margins(aim.model(clean.keep(~selection.chosen | tried)))[1],
             )
-        selection.chosen[tried & holds[:, None]] = False
+        selection.chosen.masked_fill_(tried & holds[:, None], False)
         untried &= ~(tried & (holds | (block == 1))[:, None])
         block = (block + 1).where(holds, (block // 2).clamp(min=1))
 
@@ -68,7 +68,7 @@ def _drop_until_success(
         succeeds, count = judge(selection.chosen, margins), selection.chosen.sum(1)
         wanted = (1 + count // GROWTH).minimum(most - count) * ~succeeds * free.any(1)
         if not wanted.any():
-            selection.chosen[~succeeds] = False
+            selection.chosen.masked_fill_(~succeeds[:, None], False)
             return promise
         scores = gains_for(wanted > 0) + tie_breaks
         taken = _highest(scores, free, wanted)

@@ -30,8 +30,9 @@ class Spares:
         """`boldness` is the step size, or 0 once the search only polishes the points that it has."""
         if step % CYCLE == 0:
             budget.loosen()
-            spare = (SPARE * boldness * (10 + budget.slots)).ceil().long()
-            slots.fill(budget.slots + spare, *self._candidates(slots, budget.radius))
+            wanted = budget.slots + (SPARE * boldness * (10 + budget.slots)).ceil().long()
+            slots.widen(int(wanted.max()))
+            slots.fill(wanted, *self._candidates(slots, budget.radius))
         elif step % CYCLE >= TRIAL_STEPS:
             slots.prune(budget.slots)
 

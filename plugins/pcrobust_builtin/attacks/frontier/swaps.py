@@ -4,6 +4,7 @@ from functools import cached_property
 
 import torch
 from torch import Tensor
+from torch.nn import functional
 
 from pcrobust import CloudRandom, Clouds
 from pcrobust.attacks import (
@@ -57,9 +58,9 @@ class Swaps:
             before = slots.used
             slots.prune(budget.slots - (1 + budget.slots // 6 if boldness else 0))
             if missing := int((budget.slots - slots.used.sum(1)).max()):
-                slots.fill(
-                    budget.slots, *self._candidates(slots, before & ~slots.used, budget.radius, missing)
-                )
+                candidates = self._candidates(slots, before & ~slots.used, budget.radius, missing)
+                slots.widen(int(budget.slots.max()))
+                slots.fill(budget.slots, *candidates)
         elif step % (2 * CYCLE) == CYCLE // 2 and slots.threat.mode == "move" and not slots.tethered:
             self._change_sources(slots, budget.radius)
 
@@ -69,8 +70,10 @@ class Swaps:
         """Each clean point's score as a seed, and its place. The `leaving` slots compete to stay."""
         size, limit, maxima = slots.xyz.shape[1], radius[:, None, None], self._pools.maxima(slots.used)
         places = slots.xyz + limit * unit(1.5 * self._outward + self._random.normal(size, 3))
-        scores, clouds = self._random.uniform(size), leaving.nonzero()[:, 0]
-        places[clouds, slots.seeds[leaving]], scores[clouds, slots.seeds[leaving]] = slots.places[leaving], 1
+        own = slots.seeds.where(leaving, size)  # the others go to a spare row
+        scores = functional.pad(self._random.uniform(size), (0, 1)).scatter(1, own, 1)[:, :size]
+        places = functional.pad(places, (0, 0, 0, 1))
+        places = places.scatter(1, own[..., None].expand(-1, -1, 3), slots.places)[:, :size]
         free = slots.clean.mask & ~slots.sources_taken()
 
         rows = best_first(scores, free)[:, :CANDIDATES]
