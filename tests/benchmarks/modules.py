@@ -15,7 +15,10 @@ ROUNDS = 5
 def modules(options):
     points, rows = torch.from_numpy(np.stack(samples_of(options, {"name": options.dataset}, 8).points)), []
     for name in "pointnet", "pointnet2", "dgcnn", "pointmlp":
-        plain = plain_copy(frozen_network(name, points[:4]))
+        weights = options.pointmlp if name == "pointmlp" else None
+        plain = plain_copy(
+            pcrobust.load_model(name, weights) if weights else frozen_network(name, points[:4])
+        )
         wrapped = pcrobust.wrap(plain)
         batch = wrapped.cpu_batch_points // points.shape[1]
         best = min((1, 2, 4, 8), key=lambda count: step_ms(plain, points, count))

@@ -29,6 +29,9 @@ def main():
     parser.add_argument("--device", default="cpu")
     parser.add_argument("--clouds", type=int, default=64, help="For the section `minimal`.")
     parser.add_argument("--points", type=int, nargs="+", default=SIZES)
+    parser.add_argument(
+        "--pointmlp", help="For `modules`: a trained elite PointMLP. Default: random weights."
+    )
     options = parser.parse_args()
     sections = [SECTIONS[name] for name in options.sections or SECTIONS]
     device = describe_device(torch.device(options.device))

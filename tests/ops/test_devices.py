@@ -90,7 +90,7 @@ def test_more_steps_need_no_more_of_the_host(attack, mode):
 @pytest.mark.parametrize("mode", ["move", "add"])
 def test_a_step_of_frontier_waits_at_most_once(mode):
     few, many = (
-        traffic(built("pointnet"), {"name": "frontier", "searches": 1, "steps": steps}, mode)["waits"]
+        traffic(TinyPool(), {"name": "frontier", "searches": 1, "steps": steps}, mode)["waits"]
         for steps in (8, 16)
     )
     assert 0 < many - few <= 2 * 8  # a search, and its refinement

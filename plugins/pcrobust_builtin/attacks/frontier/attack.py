@@ -20,7 +20,7 @@ from pcrobust_builtin.attacks.frontier.spares import CYCLE
 from pcrobust_builtin.attacks.frontier.trials import Trials
 from pcrobust_builtin.attacks.frontier.trust import MOST_ERROR, gradient_error
 
-TRIALS = Effort(least=128, most=8192, patience=96)
+TRIALS = Effort(least=128, most=16_384, patience=96)
 # Where gradients have done the work, a few trials only confirm that nothing more is to be had.
 CONFIRMING_TRIALS = 32
 # A poor gradient makes up for bad places by more points, often several times as many as trials need.
