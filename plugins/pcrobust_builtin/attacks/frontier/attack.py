@@ -1,21 +1,18 @@
 """The `frontier` plugin."""
 
-from contextlib import suppress
 from dataclasses import replace
 
-import numpy as np
 import torch
 from pydantic import Field, PositiveInt
 from torch import Tensor
 
 from pcrobust import Classifier, CloudRandom, Clouds, TargetableAttack, Threat
-from pcrobust.attacks import Best, NoPools, Searched, has_only_pools
+from pcrobust.attacks import Searched, has_only_pools
 from pcrobust_builtin.attacks.frontier.aim import Aim
 from pcrobust_builtin.attacks.frontier.changes import CleanCloud
 from pcrobust_builtin.attacks.frontier.climber import FIRST_RATION, Climber
-from pcrobust_builtin.attacks.frontier.dropping import drop_points
 from pcrobust_builtin.attacks.frontier.effort import Effort, Progress
-from pcrobust_builtin.attacks.frontier.placing import Placing
+from pcrobust_builtin.attacks.frontier.gradient_searches import GradientSearches
 from pcrobust_builtin.attacks.frontier.spares import CYCLE
 from pcrobust_builtin.attacks.frontier.trials import Trials
 from pcrobust_builtin.attacks.frontier.trust import MOST_ERROR, gradient_error
@@ -46,11 +43,11 @@ class Frontier(TargetableAttack):
 
     @property
     def model_calls(self) -> int:
-        return (self.searches + 1) * self._steps
+        return (self.searches + 1) * self._gradients.steps
 
     @property
-    def _steps(self) -> int:
-        return max(CYCLE, round(self.effort * self.steps))
+    def _gradients(self) -> GradientSearches:
+        return GradientSearches(max(CYCLE, round(self.effort * self.steps)), self.searches)
 
     def run(
         self, model: Classifier, clouds: Clouds, labels: Tensor, threat: Threat, random: CloudRandom
@@ -58,7 +55,7 @@ class Frontier(TargetableAttack):
         goal, prices_points = self.goal(model, labels), model.differentiable and has_only_pools(model, clouds)
         aim = Aim(model, clouds, goal, prices_points)
         if model.random:  # a trial would measure its noise
-            return self._by_gradients(aim, clouds, threat, random)
+            return self._gradients.in_full(aim, clouds, threat, random)
         error = (
             gradient_error(aim, clouds)
             if model.differentiable
@@ -85,9 +82,9 @@ class Frontier(TargetableAttack):
         in_full = trust == "full" or not (threat.points and threat.radius) or aim.model.inlier_group > 1
         start = clouds
         if trust != "none" and in_full:
-            start = self._by_gradients(aim, clouds, threat, random)
+            start = self._gradients.in_full(aim, clouds, threat, random)
         elif trust != "none":
-            start = self._first_guess(aim, clouds, threat, random)
+            start = self._gradients.rough(aim, clouds, threat, random)
         if trust == "some" and threat.radius:
             start = self._regrown(aim, clouds, start, threat, random)
         effort, trials = TRIALS.scaled(self.effort), Trials(aim, clouds, start, threat, random)
@@ -97,26 +94,10 @@ class Frontier(TargetableAttack):
             for climber, margin in zip(trials.climbers, aim.clean_margins.tolist(), strict=True):
                 climber.progress = Progress(origin=margin, fewest_to_judge=TRIALS.least)
         if trust == "some" and not in_full:
-            for row, guesses in self._other_guesses(aim, clouds, start, threat, random).items():
+            for row, guesses in self._gradients.further_rough(aim, clouds, start, threat, random).items():
                 trials.climbers[row].consider(guesses)
         trials.run(effort, follows_gradients=trust != "none")
         return trials.climbers
-
-    def _other_guesses(
-        self, aim: Aim, clouds: Clouds, first: Clouds, threat: Threat, random: CloudRandom
-    ) -> dict[int, tuple[np.ndarray, ...]]:
-        """By row, for the clouds that `first` leaves unbroken. Every other search avoids its rival class."""
-        with torch.no_grad():
-            logits = aim.model(first)
-        if not (rows := (aim.loss_and_margins(logits)[1] >= 0).nonzero()[:, 0].tolist()):
-            return {}
-        aim, clouds, random, guesses = aim.select(clouds, rows), clouds.select(rows), random.select(rows), []
-        for search in range(1, self.searches):
-            if search % 2:
-                aim.avoid_rival(logits[rows])
-            guesses.append(self._guess(aim, clouds, threat, random, self._steps).to_arrays())
-            aim.allow_all_rivals()
-        return dict(zip(rows, zip(*guesses, strict=True), strict=False))
 
     def _regrown(
         self, aim: Aim, clouds: Clouds, start: Clouds, threat: Threat, random: CloudRandom
@@ -128,7 +109,9 @@ class Frontier(TargetableAttack):
         if not (rows := [row for row, count in enumerate(counts) if count > MANY_POINTS]):
             return start
         aim, some, random = aim.select(clouds, rows), clouds.select(rows), random.select(rows)
-        seedlings = self._first_guess(aim, some, threat.model_copy(update={"points": FIRST_RATION}), random)
+        seedlings = self._gradients.rough(
+            aim, some, threat.model_copy(update={"points": FIRST_RATION}), random
+        )
         trials = Trials(aim, some, seedlings, threat, random)
         for row, climber in zip(rows, trials.climbers, strict=True):
             climber.ration(counts[row] - 1, self.effort * PACE)
@@ -136,41 +119,3 @@ class Frontier(TargetableAttack):
         for row, climber in zip(rows, trials.climbers, strict=True):
             results[row] = climber.result if climber.broken else results[row]
         return Clouds.from_arrays(results, clouds.ids, clouds.xyz.device)
-
-    def _first_guess(self, aim: Aim, clouds: Clouds, threat: Threat, random: CloudRandom) -> Clouds:
-        return self._guess(aim, clouds, threat, random, self._steps * 3 // 2)
-
-    def _guess(self, aim: Aim, clouds: Clouds, threat: Threat, random: CloudRandom, strides: int) -> Clouds:
-        best = Best(clouds)
-        if threat.mode == "drop":
-            drop_points(aim, clouds, threat, self._steps, random, best)
-        else:
-            Placing(aim, clouds, threat, 1, random, best).stride(strides)
-        return best.clouds
-
-    def _by_gradients(self, aim: Aim, clouds: Clouds, threat: Threat, random: CloudRandom) -> Clouds:
-        if aim.prices_points:
-            with suppress(NoPools):
-                if aim.confirms(best := self._search(aim, clouds, threat, random)):
-                    return best.clouds
-            aim.prices_points = False
-        return self._search(aim, clouds, threat, random).clouds
-
-    def _search(self, aim: Aim, clouds: Clouds, threat: Threat, random: CloudRandom) -> Best:
-        best, group = Best(clouds), aim.model.inlier_group
-        aim.allow_all_rivals()
-        if threat.mode == "drop":
-            for _ in range(self.searches):
-                drop_points(aim, clouds, threat, self._steps, random, best)
-                aim.avoid_rival(aim.latest_logits)
-            return best
-
-        # Behind outlier removal, points may also travel in groups that keep each other among the inliers.
-        for size in sorted({1, group} if group <= (threat.points or group) else {1}):
-            placing = Placing(aim, clouds, threat, size, random, best)
-            for _ in range(self.searches):
-                placing.search_afresh(self._steps)
-                aim.avoid_rival(aim.latest_logits)
-            aim.allow_all_rivals()
-            placing.refine(self._steps)
-        return best

@@ -40,7 +40,6 @@ class Placing:
         self._search(self._empty.copy(), steps, *FRESH_STEPS)
 
     def stride(self, steps: int) -> None:
-        """A rough search, for a gradient that is right only on average."""
         self._search(self._empty.copy(), steps, *STRIDES)
 
     def refine(self, steps: int) -> None:
