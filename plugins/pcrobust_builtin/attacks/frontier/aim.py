@@ -24,15 +24,11 @@ class Aim:
             draws = [model(clean) for _ in range(_NOISE_DRAWS if model.random else 1)]
         noise = torch.stack([goal.margin(logits) for logits in draws]).std(0, correction=0)
         self._needed = SAFE_MARGIN + _CAUTION * noise
-        self.latest_logits = draws[0]
-        self._scale = TEMPERATURE * self.latest_logits.nan_to_num(neginf=0).std(1, keepdim=True).clamp(
-            min=1e-12
-        )
-        self._is_label = torch.zeros_like(self.latest_logits, dtype=torch.bool).scatter(
-            1, goal.labels[:, None], True
-        )
+        self.latest_logits = logits = draws[0]
+        self._scale = TEMPERATURE * logits.nan_to_num(neginf=0).std(1, keepdim=True).clamp(min=1e-12)
+        self._is_label = torch.zeros_like(logits, dtype=torch.bool).scatter(1, goal.labels[:, None], True)
         self._avoided = torch.zeros_like(self._is_label)
-        self.clean_margins = goal.margin(self.latest_logits)
+        self.clean_margins = goal.margin(logits)
 
     def select(self, clean: Clouds, rows: list[int]) -> Aim:
         """For some of the `clean` clouds that it was made for."""

@@ -4,9 +4,10 @@ import math
 from dataclasses import astuple, dataclass
 
 # What a search has left to gain after t trials is typically the larger of two amounts: QUICK / t of what
-# its trials have gained, and the root of SLOW / t of all that it has gained. Fitted on training clouds.
+# its trials have gained, and the root of SLOW / t of all that it has gained.
+# Both are rough fits to searches on PointNet++, with training clouds.
 QUICK, SLOW = 500, 40
-LUCK = 2  # about one search in ten gains more than this many times the typical amount
+LUCK = 2  # few of those searches gained more than this many times the typical amount
 
 
 @dataclass(frozen=True)
